@@ -1,0 +1,1 @@
+"""An MCP server for schema, cluster health and guarded reads."""

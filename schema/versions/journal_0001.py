@@ -1,0 +1,37 @@
+"""The journal."""
+
+from swarm.db import ddl
+
+revision = "journal_0001"
+down_revision = None
+branch_labels = ("journal",)
+
+
+def upgrade() -> None:
+    ddl.execute(
+        """
+        CREATE TABLE IF NOT EXISTS swarm_journal (
+            tenant     TEXT NOT NULL,
+            thread_id  TEXT NOT NULL,
+            seq        INT8 NOT NULL,
+            writer     INT8 NOT NULL,  -- with seq, tells a repeated write from a rival's
+            kind       TEXT NOT NULL,
+            ns         TEXT NOT NULL,
+            ref        TEXT NOT NULL,  -- the id of a checkpoint, a value or a run, by kind
+            run_id     TEXT,
+            attempt    INT4,           -- set on what a worker writes
+            body       BYTEA NOT NULL,
+            created_at TIMESTAMPTZ NOT NULL DEFAULT now(),
+            PRIMARY KEY (tenant, thread_id, seq)
+        )
+        """,
+        "CREATE INDEX IF NOT EXISTS ix_swarm_journal_ref ON swarm_journal (thread_id, ref)",
+        """
+        CREATE INDEX IF NOT EXISTS ix_swarm_journal_checkpoints ON swarm_journal (tenant, thread_id, ns, seq)
+        WHERE kind = 'checkpoint'
+        """,
+        """
+        CREATE INDEX IF NOT EXISTS ix_swarm_journal_run ON swarm_journal (run_id)
+        WHERE kind = 'checkpoint' AND run_id IS NOT NULL
+        """,
+    )

@@ -1,0 +1,1 @@
+"""A graph of agents that answers business questions with checked numbers."""

@@ -1,0 +1,1 @@
+"""What code can read off a question without a model."""

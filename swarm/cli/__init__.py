@@ -1,0 +1,32 @@
+"""The `swarm` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import logging
+import sys
+
+import typer
+
+from swarm.cli import analyst, processes, runs, stack
+from swarm.errors import SwarmError, first_line
+
+app = typer.Typer(
+    help="LangGraph agents on stateless workers that share one SQL cluster.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for group in (stack, analyst, runs, processes):
+    app.add_typer(group.commands)
+
+
+def main() -> None:
+    # The pool logs each failed connection, which the one line below says better.
+    logging.getLogger("psycopg").setLevel(logging.ERROR)
+    try:
+        app(prog_name="swarm")
+    except (SwarmError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except Exception as error:
+        if type(error).__module__.startswith("psycopg"):
+            sys.exit(f"Error: The database refused: {first_line(error)}")
+        raise

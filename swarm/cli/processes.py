@@ -1,0 +1,97 @@
+"""The production processes, in the foreground: `swarm migrate`, `swarm worker` and `swarm mcp`."""
+
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+BUILT_IN_GRAPHS = {"analyst": "swarm.analyst.graph:graph"}
+
+
+@commands.command()
+def migrate(
+    grant: Annotated[
+        str | None, typer.Option(metavar="LOGIN", help="Give this login the rights that workers need.")
+    ] = None,
+) -> None:
+    """Create or upgrade the tables. Safe to repeat, to run in parallel and to kill."""
+    import asyncio
+
+    from swarm.db import admin
+    from swarm.db.database import Database
+    from swarm.db.migrate import migrate
+    from swarm.settings import Settings
+
+    async def work() -> list[str]:
+        async with Database.from_settings(Settings.load(), size=1) as db:
+            applied = await migrate(db)
+            if grant:
+                await admin.grant_service(db, grant)
+            return applied
+
+    applied = asyncio.run(work())
+    print(f"Migrated to {' and '.join(applied)}." if applied else "The schema is up to date.")
+
+
+@commands.command()
+def worker(
+    config: Annotated[
+        Path | None, typer.Option(help="The graphs to serve. [default: ./langgraph.json, if it exists]")
+    ] = None,
+) -> None:
+    """Execute runs. On SIGTERM, finish the current steps and hand the runs to other workers."""
+    from swarm.runtime.project import Project
+
+    _log_to_stderr()
+    path = config or Path("langgraph.json")
+    project = Project.read(path) if config or path.exists() else Project(graphs={})
+    project.activate()
+    os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # LangGraph reads it when it is imported
+
+    import uvloop
+    from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+    from swarm.runtime.graphs import load_graph
+    from swarm.runtime.worker import run_worker
+    from swarm.settings import Settings
+
+    settings = Settings.load()
+    targets = BUILT_IN_GRAPHS | project.targets
+    graphs = {name: load_graph(name, target, project.folder) for name, target in targets.items()}
+
+    async def work() -> None:
+        await run_worker(graphs, JsonPlusSerializer(**project.checkpointer.serde.model_dump()), settings)
+        # A sync node that outlasted the drain cannot be cancelled, and would hold up a normal exit.
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(0)
+
+    uvloop.run(work())
+
+
+@commands.command()
+def mcp(
+    stdio: Annotated[bool, typer.Option("--stdio", help="Serve one client, as the user of SWARM_TOKEN.")] = False,
+    host: str = "127.0.0.1",
+    port: int = 8765,
+) -> None:
+    """Serve the MCP tools for schema, cluster health and guarded reads."""
+    import uvloop
+
+    from mcp_server import server
+    from swarm.settings import Settings
+
+    _log_to_stderr()
+    settings = Settings.load()
+    uvloop.run(server.serve_stdio(settings) if stdio else server.serve_http(settings, host, port))
+
+
+def _log_to_stderr() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for package in ("swarm", "mcp_server"):
+        logging.getLogger(package).setLevel(logging.INFO)

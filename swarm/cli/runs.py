@@ -1,0 +1,115 @@
+"""`swarm run` and `swarm runs`."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
+
+import typer
+
+from swarm.cli.output import JsonFlag, print_json, print_table, printable
+from swarm.errors import BadInput, SwarmError, TooLarge
+
+if TYPE_CHECKING:
+    from swarm.runtime.runs import Run, Runs
+
+commands = typer.Typer()
+
+MAX_JSON_DEPTH = 100
+
+
+@commands.command()
+def run(
+    graph: Annotated[str, typer.Argument(help="Its name in langgraph.json.")],
+    input: Annotated[str, typer.Option(help="The graph's input, as JSON.")] = "{}",
+    thread: Annotated[str | None, typer.Option(help="Go on with this thread rather than a new one.")] = None,
+    resume: Annotated[str | None, typer.Option(help="The answer to the thread's interrupt, as JSON.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait for the result.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Queue a run of a graph."""
+    import asyncio
+
+    from swarm.cli.session import follow, signed_in
+
+    if resume is not None and not thread:
+        raise BadInput("--resume needs --thread.")
+    given = parse_json("--input", input) if resume is None else parse_json("--resume", resume)
+
+    async def work() -> dict[str, Any]:
+        async with signed_in() as runs:
+            if resume is not None and thread:
+                run_id = await runs.resume(graph, given, thread_id=thread)
+            else:
+                run_id = await runs.start(graph, given, thread_id=thread)
+            if wait:
+                async for _ in follow(runs, run_id):
+                    pass
+            return await _details(runs, await runs.get(run_id))
+
+    details = asyncio.run(work())
+    _show(details, as_json)
+    if wait and details["status"] == "error":
+        raise SwarmError(f"The run failed: {printable(' '.join(details['error'].split()))}")
+
+
+@commands.command("runs")
+def list_runs(
+    run_id: Annotated[UUID | None, typer.Argument(metavar="[RUN]", help="Show this run, with its result.")] = None,
+    status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    as_json: JsonFlag = False,
+) -> None:
+    """List runs, newest first."""
+    import asyncio
+
+    from swarm.cli.session import signed_in
+
+    async def work() -> None:
+        async with signed_in() as runs:
+            if run_id:
+                return _show(await _details(runs, await runs.get(run_id)), as_json)
+            recent = await runs.recent(limit, status)
+        if as_json:
+            return print_json([each._asdict() for each in recent])
+        return print_table(
+            ["run", "graph", "status", "attempts", "created", "error"],
+            [
+                (r.run_id, r.graph, r.status, r.attempts, f"{r.created_at.astimezone():%F %T}", (r.error or "")[:60])
+                for r in recent
+            ],
+        )
+
+    asyncio.run(work())
+
+
+def parse_json(option: str, text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        value = None
+    except ValueError as error:
+        raise BadInput(f"{option} is not valid JSON: {error}.") from None
+    else:
+        level = [value]
+        for _ in range(MAX_JSON_DEPTH):
+            nested = [
+                item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+            ]
+            if not (level := [child for children in nested for child in children]):
+                return value
+    raise TooLarge(f"{option} is nested more than {MAX_JSON_DEPTH} levels deep.")
+
+
+async def _details(runs: "Runs", run: "Run") -> dict[str, Any]:
+    result = await runs.result(run) if run.has_ended and run.status != "error" else None
+    return run._asdict() | ({"values": result.values, "interrupts": result.interrupts} if result else {})
+
+
+def _show(details: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(details)
+    print(printable("Run {run_id} on thread {thread_id}: {status}".format(**details)))
+    for part in ("values", "interrupts", "error"):
+        if details.get(part):
+            print(printable(f"{part}: {json.dumps(details[part], indent=2, ensure_ascii=False)}"))
+    return None

@@ -1,0 +1,181 @@
+"""A pool of autocommit connections on which everything is retried."""
+
+import asyncio
+import contextlib
+import math
+import os
+import re
+import socket
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self, TypeVar
+
+import psycopg
+from psycopg_pool import AsyncConnectionPool
+
+from swarm.db.retry import retrying
+from swarm.db.urls import connection_options
+from swarm.errors import BadInput, NotMigrated, SwarmError, Unavailable, first_line
+from swarm.settings import Settings
+
+T = TypeVar("T")
+Connection = psycopg.AsyncConnection[tuple[Any, ...]]
+Params = Mapping[str, Any] | Sequence[Any] | None
+
+FOREVER = math.inf
+
+
+@lru_cache(maxsize=512)
+def qualify(sql: str, schema: str) -> str:
+    """Name the schema of each `swarm_*` table in our own SQL: a pooler does not keep `search_path`."""
+    return re.sub(r"(?<![\w.'])swarm_\w+", rf'"{schema}".\g<0>', sql)
+
+
+class Database:
+    def __init__(
+        self,
+        url: str,
+        *,
+        schema: str = "public",
+        size: int = 10,
+        prepare: bool = True,
+        patience: float = 60,
+        reply_seconds: float = 60,
+        transaction_seconds: float | None = None,
+    ) -> None:
+        """`patience` bounds all the tries of one piece of work, and `reply_seconds` each try."""
+        if not re.fullmatch(r"\w{1,63}", schema):
+            raise BadInput(f"A schema's name is up to 63 letters, digits and underscores, not {schema!r}.")
+        self.url = url
+        self.schema = schema
+        self.patience = patience
+        self.is_cockroach = False
+        self._options = connection_options(url) | {"autocommit": True}
+        self._size = size
+        self._prepare = prepare
+        self._reply_seconds = reply_seconds
+        self._transaction_seconds = transaction_seconds
+        self._pool: AsyncConnectionPool[Connection] | None = None
+        self._opening = asyncio.Lock()
+        self._closed = False
+        self._drained_at = -math.inf
+
+    @classmethod
+    def from_settings(cls, settings: Settings, **options: Any) -> Self:
+        return cls(
+            settings.require("database_url"),
+            schema=settings.database_schema,
+            prepare=settings.prepared_statements,
+            **options,
+        )
+
+    async def __aenter__(self) -> Self:
+        await self.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def open(self) -> AsyncConnectionPool[Connection]:
+        async with self._opening:
+            if self._pool is None:
+                # A pool reports a wrong password as a timeout, so one connection goes ahead alone.
+                async with await self.connect() as first:
+                    self.is_cockroach = bool(first.info.parameter_status("crdb_version"))
+                pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
+                    kwargs=self._options,
+                    configure=self._configure,
+                    min_size=1,
+                    max_size=self._size,
+                    max_lifetime=1800,
+                    timeout=2,
+                    # The pool's own backoff grows to minutes. Ours asks again within a second.
+                    reconnect_timeout=0.5,
+                    open=False,
+                )
+                await pool.open()
+                self._pool = pool
+            return self._pool
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._pool:
+            await self._pool.close()
+
+    async def connect(self) -> Connection:
+        """A connection outside the pool, which the caller closes."""
+        try:
+            return await psycopg.AsyncConnection.connect(**self._options)
+        except psycopg.Error as error:
+            raise Unavailable(f"Cannot connect to the database: {first_line(error)}") from error
+
+    def sql(self, text: str) -> str:
+        return qualify(text, self.schema)
+
+    async def fetch(self, sql: str, params: Params = None) -> list[tuple[Any, ...]]:
+        async def rows(connection: Connection) -> list[tuple[Any, ...]]:
+            return await (await connection.execute(self.sql(sql), params, binary=True)).fetchall()
+
+        return await self.run(rows)
+
+    async def execute(self, sql: str, params: Params = None) -> int:
+        """Returns how many rows the last try changed."""
+
+        async def count(connection: Connection) -> int:
+            return (await connection.execute(self.sql(sql), params)).rowcount
+
+        return await self.run(count)
+
+    async def transact(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        async def whole(connection: Connection) -> T:
+            async with connection.transaction():
+                return await work(connection)
+
+        return await self.run(whole)
+
+    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        async def once() -> T:
+            if self._closed:
+                raise SwarmError("The database connection has been closed.")
+            pool = self._pool or await self.open()
+            connection = await pool.getconn()
+            deadline = asyncio.get_running_loop().call_later(self._reply_seconds, _hang_up, connection)
+            try:
+                return await work(connection)
+            finally:
+                deadline.cancel()
+                await self._give_back(pool, connection)
+
+        try:
+            return await retrying(once, self.patience)
+        except psycopg.errors.UndefinedTable as error:
+            raise NotMigrated(
+                f"The database is not set up ({first_line(error)}). Run `swarm migrate`, or call the saver's setup()."
+            ) from error
+
+    async def _give_back(self, pool: AsyncConnectionPool[Connection], connection: Connection) -> None:
+        broken = connection.broken
+        await pool.putconn(connection)
+        if broken and time.monotonic() - self._drained_at > 1:
+            # Its neighbours are probably dead too, and each would cost someone a try.
+            self._drained_at = time.monotonic()
+            await pool.drain()
+
+    async def _configure(self, connection: Connection) -> None:
+        # A pooler announces a made-up process id. Behind one, a session's state reaches other clients.
+        backend = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
+        if not self._prepare or backend != (connection.info.backend_pid,):
+            connection.prepare_threshold = None
+        elif self._transaction_seconds:
+            await connection.execute(
+                "SELECT set_config(name, %s, false) FROM pg_catalog.pg_settings"
+                " WHERE name IN ('transaction_timeout', 'idle_in_transaction_session_timeout')",
+                [str(round(self._transaction_seconds * 1000))],
+            )
+
+
+def _hang_up(connection: Connection) -> None:
+    """Fail the statement in flight. A node without quorum may ignore a request to cancel it."""
+    with contextlib.suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as line:
+        line.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,69 @@
+"""The stored format of record bodies. Each is a MessagePack list; user data inside it is opaque bytes."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+import ormsgpack
+
+from swarm.journal.values import Layout
+
+Version = str | int | float
+
+
+def pack(body: tuple[Any, ...]) -> bytes:
+    return ormsgpack.packb(body, default=tuple)
+
+
+def refs(layouts: Iterable[Layout]) -> set[str]:
+    return {ref for layout in layouts for ref, _ in layout.pieces}
+
+
+class CheckpointBody(NamedTuple):
+    parent_id: str | None
+    # The checkpoint without its values, and its metadata, from the graph's serializer.
+    frame: tuple[str, bytes]
+    channels: dict[str, tuple[Version, Layout]]
+    # DeltaChannels with no value here: they are rebuilt from the writes of ancestors.
+    replayed: list[str]
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        parent_id, frame, channels, replayed = ormsgpack.unpackb(body)
+        layouts = {name: (version, Layout(*layout)) for name, (version, layout) in channels.items()}
+        return cls(parent_id, (frame[0], frame[1]), layouts, replayed)
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [layout for _, layout in self.channels.values()]
+
+
+class WritesBody(NamedTuple):
+    task_id: str
+    task_path: str
+    writes: list[tuple[int, str, Layout]]  # index, channel, value
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        task_id, task_path, writes = ormsgpack.unpackb(body)
+        return cls(task_id, task_path, [(index, name, Layout(*layout)) for index, name, layout in writes])
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [layout for _, _, layout in self.writes]
+
+
+class ResultBody(NamedTuple):
+    status: str
+    error: str | None
+    # JSON, so that a client can read it without the graph's classes. An output that is no dict is under "".
+    values: dict[str, Layout]
+    interrupts: Layout
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        status, error, values, interrupts = ormsgpack.unpackb(body)
+        return cls(status, error, {name: Layout(*layout) for name, layout in values.items()}, Layout(*interrupts))
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [*self.values.values(), self.interrupts]

@@ -1,0 +1,192 @@
+"""Group commit: one statement in flight, and whatever is queued meanwhile goes into the next."""
+
+import asyncio
+import contextvars
+import secrets
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+from uuid import UUID
+
+import psycopg
+from pydantic_core import to_json
+
+from swarm.db.database import Database
+from swarm.errors import Conflict, LeaseLost, TooLarge
+from swarm.journal.records import Record, Thread
+
+# Together they stay under CockroachDB's 16 MiB per statement.
+MAX_RECORD_BYTES = 8 << 20
+BATCH_BYTES = 4 << 20
+BATCH_ROWS = 1000
+
+# The bodies travel as one blob, and the other columns as one JSON text: both engines read those,
+# and the driver adapts two parameters rather than thousands.
+_INSERT = """
+INSERT INTO swarm_journal (tenant, thread_id, seq, writer, kind, ns, ref, run_id, attempt, body)
+SELECT r->>0, r->>1, (r->>2)::int8, (r->>3)::int8, r->>4, r->>5, r->>6, r->>7, (r->>8)::int4,
+       substring(%(bodies)b::bytea, (r->>9)::int4, (r->>10)::int4)
+FROM jsonb_array_elements(%(rows)s::jsonb) AS batch (r)
+"""
+# FOR SHARE makes a revocation wait for this commit, or this commit see the revocation.
+_INSERT_UNDER_LEASE = f"""
+WITH lease AS MATERIALIZED (
+    SELECT lease_id FROM swarm_leases WHERE lease_id = %(lease)s AND NOT revoked FOR SHARE
+) {_INSERT} WHERE EXISTS (SELECT 1 FROM lease)
+"""
+_OCCUPANTS = """
+SELECT wanted.writer, j.writer
+FROM unnest(%s::text[], %s::text[], %s::int8[], %s::int8[]) AS wanted (tenant, thread_id, seq, writer)
+JOIN swarm_journal AS j ON j.tenant = wanted.tenant AND j.thread_id = wanted.thread_id AND j.seq = wanted.seq
+"""
+_BAD_ROW = ("22", "23", "54")
+
+
+def new_writer_id() -> int:
+    return secrets.randbits(63)
+
+
+@dataclass(slots=True, eq=False)
+class Cursor:
+    """One writer's place in one thread. After a failure it is spent, so its records have no gaps."""
+
+    thread: Thread
+    opened_at: int
+    run_id: str | None = None
+    attempt: int | None = None
+    writer: int = field(default_factory=new_writer_id)
+    appended: int = 0
+    error: BaseException | None = None
+
+    @property
+    def seq(self) -> int:
+        return self.opened_at + self.appended
+
+
+class _Entry(NamedTuple):
+    cursor: Cursor
+    seq: int
+    record: Record
+    done: asyncio.Future[None] | None
+
+
+class GroupCommit:
+    def __init__(self, db: Database, lease_id: UUID | None = None) -> None:
+        self._db = db
+        self._lease_id = lease_id
+        self._queue: deque[_Entry] = deque()
+        self._flusher: asyncio.Task[None] | None = None
+
+    def append(self, cursor: Cursor, records: Sequence[Record]) -> asyncio.Future[None]:
+        """Queue records in order. They may span commits; the future is done when the last is acknowledged."""
+        if any(len(record.body) > MAX_RECORD_BYTES for record in records):
+            raise TooLarge(f"A step's channel names and small values exceed {MAX_RECORD_BYTES >> 20} MiB.")
+        loop = asyncio.get_running_loop()
+        done = loop.create_future()
+        for position, record in enumerate(records, 1):
+            cursor.appended += 1
+            self._queue.append(_Entry(cursor, cursor.seq, record, done if position == len(records) else None))
+        if self._flusher is None:
+            self._flusher = loop.create_task(self._flush(), context=contextvars.Context())
+        return done
+
+    async def idle(self) -> None:
+        if self._flusher:
+            await asyncio.shield(self._flusher)
+
+    async def _flush(self) -> None:
+        try:
+            while self._queue:
+                batch = self._next_batch()
+                try:
+                    await self._commit(batch)
+                except Exception as error:
+                    _fail(batch, error)
+        finally:
+            self._flusher = None
+
+    def _next_batch(self) -> list[_Entry]:
+        batch: list[_Entry] = []
+        size = 0
+        while self._queue and size < BATCH_BYTES and len(batch) < BATCH_ROWS:
+            entry = self._queue.popleft()
+            if entry.cursor.error:
+                _fail([entry], entry.cursor.error)
+            else:
+                batch.append(entry)
+                size += len(entry.record.body)
+        return batch
+
+    async def _commit(self, batch: list[_Entry]) -> None:
+        while batch:
+            try:
+                await self._insert(batch)
+            except psycopg.Error as error:
+                if not (error.sqlstate or "").startswith(_BAD_ROW):
+                    raise
+                collided = isinstance(error, psycopg.errors.UniqueViolation)
+                rest = await self._settle_collisions(batch) if collided else batch
+                if len(rest) == len(batch):
+                    await self._isolate(batch, error)
+                    return
+                batch = rest
+            else:
+                _acknowledge(batch)
+                return
+
+    async def _insert(self, batch: list[_Entry]) -> None:
+        rows = []
+        offset = 1
+        for cursor, seq, (kind, ref, body, ns, run_id), _ in batch:
+            run_id = cursor.run_id or run_id
+            size = len(body)
+            rows.append((*cursor.thread, seq, cursor.writer, kind, ns, ref, run_id, cursor.attempt, offset, size))
+            offset += size
+        params = {
+            "rows": to_json(rows).decode(),
+            "bodies": b"".join([entry.record.body for entry in batch]),
+            "lease": self._lease_id,
+        }
+        if not await self._db.execute(_INSERT_UNDER_LEASE if self._lease_id else _INSERT, params):
+            raise LeaseLost("This worker's lease was revoked, so its step was not stored.")
+
+    async def _settle_collisions(self, batch: list[_Entry]) -> list[_Entry]:
+        """Our own id in a place means that a try had landed; another means that we are stale.
+
+        Returns the entries of the writers that met neither.
+        """
+        keys = [(*entry.cursor.thread, entry.seq, entry.cursor.writer) for entry in batch]
+        occupants = await self._db.fetch(_OCCUPANTS, [list(column) for column in zip(*keys, strict=True)])
+        stale = {ours for ours, theirs in occupants if ours != theirs}
+        landed = {ours for ours, _ in occupants} - stale
+        _acknowledge([entry for entry in batch if entry.cursor.writer in landed])
+        _fail(
+            [entry for entry in batch if entry.cursor.writer in stale],
+            Conflict("Another writer has taken over the thread, so this step was not stored."),
+        )
+        settled = stale | landed
+        return [entry for entry in batch if entry.cursor.writer not in settled]
+
+    async def _isolate(self, batch: list[_Entry], error: psycopg.Error) -> None:
+        """Halve the batch until the bad row fails its own writer alone."""
+        cursors = list(dict.fromkeys(entry.cursor for entry in batch))
+        if len(cursors) == 1:
+            _fail(batch, error)
+            return
+        first_half = set(cursors[: len(cursors) // 2])
+        await self._commit([entry for entry in batch if entry.cursor in first_half])
+        await self._commit([entry for entry in batch if entry.cursor not in first_half])
+
+
+def _acknowledge(entries: list[_Entry]) -> None:
+    for entry in entries:
+        if entry.done and not entry.done.done():
+            entry.done.set_result(None)
+
+
+def _fail(entries: list[_Entry], error: BaseException) -> None:
+    for entry in entries:
+        entry.cursor.error = entry.cursor.error or error
+        if entry.done and not entry.done.done():
+            entry.done.set_exception(error)

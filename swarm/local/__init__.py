@@ -1,0 +1,1 @@
+"""The stack that `swarm up` runs on one machine."""

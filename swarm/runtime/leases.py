@@ -1,0 +1,135 @@
+"""One lease per worker. Workers watch each other's heartbeats, and compare no clocks."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+from uuid import UUID, uuid4
+
+import psycopg
+
+from swarm.db.database import Database
+from swarm.db.urls import node_options
+from swarm.errors import SwarmError
+from swarm.settings import Settings
+
+log = logging.getLogger(__name__)
+
+BEATS_PER_LEASE = 10
+
+_REGISTER = """
+WITH graphs AS (
+    INSERT INTO swarm_graphs (graph) SELECT unnest(%(graphs)s::text[]) ON CONFLICT DO NOTHING RETURNING 1
+), heartbeat AS (
+    INSERT INTO swarm_heartbeats (lease_id, beat) VALUES (%(lease)s, 0) ON CONFLICT DO NOTHING RETURNING 1
+)
+INSERT INTO swarm_leases (lease_id, host, pid, graphs, seconds)
+VALUES (%(lease)s, %(host)s, %(pid)s, %(graphs)s::text[], %(seconds)s) ON CONFLICT DO NOTHING
+"""
+_BEAT = "UPDATE swarm_heartbeats SET beat = %s WHERE lease_id = %s"
+_LEASES = """
+SELECT l.lease_id, l.host, l.pid, l.graphs, l.seconds, l.revoked, h.beat
+FROM swarm_leases AS l JOIN swarm_heartbeats AS h ON h.lease_id = l.lease_id
+"""
+_REVOKE = "UPDATE swarm_leases SET revoked = true WHERE lease_id = %(lease)s"
+_REVOKE_IF_SILENT = f"""
+{_REVOKE} AND EXISTS (SELECT 1 FROM swarm_heartbeats WHERE lease_id = %(lease)s AND beat = %(beat)s)
+"""
+_REQUEUE = "UPDATE swarm_runs SET status = 'pending', lease_id = NULL WHERE status = 'running' AND lease_id = %s"
+_FORGET = """
+WITH heartbeat AS (DELETE FROM swarm_heartbeats WHERE lease_id = %(lease)s RETURNING 1)
+DELETE FROM swarm_leases WHERE lease_id = %(lease)s
+"""
+
+
+class Lease(NamedTuple):
+    lease_id: UUID
+    host: str
+    pid: int
+    graphs: list[str]
+    seconds: float
+    revoked: bool
+    beat: int
+
+
+def lease_seconds(db: Database, settings: Settings) -> float:
+    """On a cluster a lease must outlast a failover."""
+    return settings.lease_seconds or (30 if db.is_cockroach or len(node_options(db.url)) > 1 else 10)
+
+
+async def register(db: Database, graphs: Collection[str], seconds: float) -> UUID:
+    lease_id = uuid4()
+    holder = {"host": socket.gethostname(), "pid": os.getpid(), "graphs": sorted(graphs)}
+    await db.execute(_REGISTER, holder | {"lease": lease_id, "seconds": seconds})
+    return lease_id
+
+
+async def all_leases(db: Database) -> list[Lease]:
+    return [Lease(*row) for row in await db.fetch(_LEASES)]
+
+
+async def revoke(db: Database, lease_id: UUID) -> None:
+    await db.execute(_REVOKE, {"lease": lease_id})
+    await _requeue(db, lease_id)
+
+
+async def _requeue(db: Database, revoked_id: UUID) -> None:
+    if runs := await db.execute(_REQUEUE, [revoked_id]):
+        log.info("Queued %d runs of lease %s again.", runs, revoked_id)
+    await db.execute(_FORGET, {"lease": revoked_id})
+
+
+class Heartbeat:
+    """Keeps one lease alive, and revokes those that it has seen silent for their whole length.
+
+    It needs an event loop of its own: a node that blocks the graphs' loop is slow, not dead.
+    """
+
+    def __init__(self, db: Database, lease_id: UUID, seconds: float) -> None:
+        self._db = db
+        self._lease_id = lease_id
+        self._seconds = seconds
+        self._beat = 0
+        self._silent_since: dict[tuple[UUID, int], float] = {}
+        self._last_look = 0.0
+
+    async def run(self, on_revoked: Callable[[], object]) -> None:
+        while True:
+            try:
+                if not await self._beat_and_look():
+                    on_revoked()
+                    return
+            except (SwarmError, psycopg.Error) as error:
+                log.warning("Heartbeat failed: %s", error)
+                self._silent_since.clear()
+            await asyncio.sleep(self._seconds / BEATS_PER_LEASE)
+
+    async def _beat_and_look(self) -> bool:
+        """Returns whether our own lease still stands."""
+        started = time.monotonic()
+        self._beat += 1
+        await self._db.execute(_BEAT, [self._beat, self._lease_id])
+        leases = await all_leases(self._db)
+        now = time.monotonic()
+        if now - self._last_look > self._seconds / 2:
+            # We were cut off or frozen. If the database was, nobody else could beat either.
+            self._silent_since.clear()
+        self._last_look = started
+        beats = [(lease.lease_id, lease.beat) for lease in leases]
+        self._silent_since = {beat: self._silent_since.get(beat, now) for beat in beats}
+
+        for lease in leases:
+            if lease.revoked or await self._revoke_if_silent(lease, now):
+                await _requeue(self._db, lease.lease_id)
+        return any(lease.lease_id == self._lease_id and not lease.revoked for lease in leases)
+
+    async def _revoke_if_silent(self, lease: Lease, now: float) -> bool:
+        if now - self._silent_since[lease.lease_id, lease.beat] < lease.seconds:
+            return False
+        revoked = await self._db.execute(_REVOKE_IF_SILENT, {"lease": lease.lease_id, "beat": lease.beat})
+        if revoked:
+            log.warning("Revoked the lease of worker %d on %s: it has been silent.", lease.pid, lease.host)
+        return bool(revoked)

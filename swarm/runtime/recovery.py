@@ -1,0 +1,57 @@
+"""Where an attempt that died had got to."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+from uuid import UUID
+
+from langgraph.constants import START
+from langgraph.pregel import Pregel
+from langgraph.types import Command, StateSnapshot
+
+from swarm.runtime.graphs import Graph
+
+
+def unused_input(input: Any, state: StateSnapshot, run_id: UUID) -> Any:
+    if _has_begun(state, run_id):
+        return None
+    if not isinstance(input, Command):
+        return input
+    # LangGraph would take an answer that was already used for the answer to the node's next question.
+    assert isinstance(input.resume, dict)
+    answers = {id_: input.resume[id_] for id_ in _open_questions(state) if id_ in input.resume}
+    return Command(resume=answers) if answers else None
+
+
+def _open_questions(state: StateSnapshot) -> Iterator[str]:
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            yield from _open_questions(task.state)
+        elif task.name in state.next:
+            yield from (interrupt.id for interrupt in task.interrupts)
+
+
+def _has_begun(state: StateSnapshot, run_id: UUID) -> bool:
+    """Whether this run stored the checkpoint."""
+    return (state.metadata or {}).get("run_id") == str(run_id)
+
+
+async def is_at_breakpoint(root: Graph, state: StateSnapshot, run_id: UUID, graph: Graph | None = None) -> bool:
+    """LangGraph takes any resumption for leave to pass `interrupt_before` or `interrupt_after`. A crash is none."""
+    graph = graph or root
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            subgraph = dict(graph.get_subgraphs()).get(task.name)
+            if isinstance(subgraph, Pregel) and await is_at_breakpoint(root, task.state, run_id, subgraph):
+                return True
+    if not _has_begun(state, run_id):
+        return False
+    if _names_any(graph.interrupt_before_nodes, state.next):
+        return True
+    if not (graph.interrupt_after_nodes and state.parent_config and (state.metadata or {})["source"] == "loop"):
+        return False
+    before = await root.aget_state(state.parent_config)
+    return _names_any(graph.interrupt_after_nodes, (task.name for task in before.tasks))
+
+
+def _names_any(breakpoints: str | Sequence[str], nodes: Iterable[str]) -> bool:
+    return any(node != START and (breakpoints == "*" or node in breakpoints) for node in nodes)

@@ -1,0 +1,77 @@
+"""The worker process: one shift after another, each under a lease of its own."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from swarm.db.database import FOREVER, Database
+from swarm.db.migrate import require_migrated
+from swarm.db.portal import Portal
+from swarm.runtime import leases
+from swarm.runtime.graphs import Graph
+from swarm.runtime.shift import Shift
+from swarm.settings import Settings
+
+log = logging.getLogger(__name__)
+
+POOL_SIZE = 8
+GOODBYE_SECONDS = 3
+
+
+def tune_gc() -> None:
+    """Thousands of live graphs make the default collector spend half of the CPU on finding nothing."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
+async def run_worker(graphs: Mapping[str, Graph], serde: SerializerProtocol, settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT, once the runs are back in the queue."""
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(settings.threads, "swarm-node"))
+    async with Database.from_settings(settings) as first:
+        await require_migrated(first)
+        seconds = leases.lease_seconds(first, settings)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stop.set)
+    tune_gc()
+
+    # An outage is no run's fault, so a worker outwaits it. And a frozen worker's lock on its lease
+    # must time out before the lease does, or it would hold up its own revocation.
+    db = Database.from_settings(settings, size=POOL_SIZE, patience=FOREVER, transaction_seconds=seconds * 0.8)
+    async with db:
+        while not stop.is_set():
+            lease_id = await leases.register(db, graphs, seconds)
+            log.info("Serving %s under lease %s.", ", ".join(graphs), lease_id)
+            shift = Shift(db, lease_id, graphs, serde, settings)
+            async with _heartbeat(settings, lease_id, seconds, shift.revoked):
+                await shift.work(stop)
+            if shift.revoked.is_set():
+                log.warning("Lease %s was revoked. Its runs are dropped.", lease_id)
+            # If this fails, the other workers revoke the lease when it runs out.
+            await asyncio.wait([asyncio.create_task(leases.revoke(db, lease_id))], timeout=GOODBYE_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def _heartbeat(settings: Settings, lease_id: UUID, seconds: float, revoked: asyncio.Event) -> AsyncIterator[None]:
+    graphs_loop = asyncio.get_running_loop()
+    db = Database.from_settings(
+        settings, size=1, patience=seconds / 10, reply_seconds=seconds, transaction_seconds=seconds * 0.8
+    )
+    own_thread = Portal()
+    beating = own_thread.start(
+        leases.Heartbeat(db, lease_id, seconds).run(lambda: graphs_loop.call_soon_threadsafe(revoked.set))
+    )
+    try:
+        yield
+    finally:
+        beating.cancel()
+        await own_thread.run(db.close())
+        own_thread.stop()
