@@ -26,7 +26,7 @@ from loadtest import throwaway, workloads
 from swarm import SwarmSaver
 from swarm.runtime.worker import tune_gc
 
-Saver = BaseCheckpointSaver[Any] | None
+Saver = BaseCheckpointSaver[Any]
 Opener = Callable[[str], contextlib.AbstractAsyncContextManager[Saver]]
 Work = Callable[[Saver, str], Awaitable[float]]
 
@@ -53,9 +53,22 @@ async def stock(url: str) -> AsyncIterator[Saver]:
         yield saver
 
 
+class Forgetful(BaseCheckpointSaver[int]):
+    """Stores nothing, so its time is what LangGraph itself spends on having a saver."""
+
+    async def aget_tuple(self, config: RunnableConfig) -> None:
+        return None
+
+    async def aput(self, config: RunnableConfig, *_: Any) -> RunnableConfig:  # type: ignore[override]
+        return config
+
+    async def aput_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:
+        return None
+
+
 @contextlib.asynccontextmanager
-async def no_saver(url: str) -> AsyncIterator[Saver]:
-    yield None
+async def forgetful(url: str) -> AsyncIterator[Saver]:
+    yield Forgetful()
 
 
 def new_thread() -> RunnableConfig:
@@ -66,7 +79,7 @@ def ten_step_runner(saver: Saver) -> Callable[[], Awaitable[None]]:
     graph = workloads.ten_steps().compile(saver)
 
     async def run() -> None:
-        state = await graph.ainvoke({"notes": []}, new_thread(), durability="sync" if saver else None)
+        state = await graph.ainvoke({"notes": []}, new_thread(), durability="sync")
         assert len(state["notes"]) == workloads.STEPS
 
     return run
@@ -111,15 +124,15 @@ def measure(work: Work, opener: Opener, url: str, tuned_gc: bool) -> float:
 
 
 ROWS: list[tuple[str, Work, bool, list[Opener]]] = [
-    ("1,000 graphs, steps/s, tuned GC", concurrent_steps_per_second, True, [ours, stock, no_saver]),
-    ("1,000 graphs, steps/s, default GC", concurrent_steps_per_second, False, [ours, stock, no_saver]),
-    ("One graph, ms", lone_graph_milliseconds, False, [ours, stock, no_saver]),
+    ("1,000 graphs, steps/s, tuned GC", concurrent_steps_per_second, True, [ours, stock, forgetful]),
+    ("1,000 graphs, steps/s, default GC", concurrent_steps_per_second, False, [ours, stock, forgetful]),
+    ("One graph, ms", lone_graph_milliseconds, False, [ours, stock, forgetful]),
     ("200-turn chat, MB", chat_megabytes, False, [ours, stock]),
 ]
 
 
 def main(rounds: int = 3) -> None:
-    print("| Work | SwarmSaver | Stock saver | No saver | Ours / stock |\n|---|---|---|---|---|")
+    print("| Work | SwarmSaver | Stock saver | A saver that stores nothing | Ours / stock |\n|---|---|---|---|---|")
     spawn = multiprocessing.get_context("spawn")
     with throwaway.server() as server, ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as processes:
         for title, work, tuned_gc, openers in ROWS:
@@ -127,7 +140,7 @@ def main(rounds: int = 3) -> None:
             for opener in openers * rounds:
                 with throwaway.database(server) as url:
                     samples[opener].append(processes.submit(measure, work, opener, url, tuned_gc).result())
-            cells = [_spread(samples[opener]) if opener in samples else "" for opener in (ours, stock, no_saver)]
+            cells = [_spread(samples[opener]) if opener in samples else "" for opener in (ours, stock, forgetful)]
             ratio = statistics.median(samples[ours]) / statistics.median(samples[stock])
             print(f"| {title} | {' | '.join(cells)} | {ratio:.2f} |", flush=True)
 

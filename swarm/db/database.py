@@ -51,7 +51,7 @@ class Database:
         self.schema = schema
         self.patience = patience
         self.is_cockroach = False
-        self._options = connection_options(url) | {"autocommit": True}
+        self._options: dict[str, Any] = connection_options(url) | {"autocommit": True}
         self._size = size
         self._prepare = prepare
         self._reply_seconds = reply_seconds

@@ -40,28 +40,27 @@ def is_transient(error: BaseException) -> bool:
 
 async def retrying(work: Callable[[], Awaitable[T]], patience: float) -> T:
     """Repeat `work` through transient errors for up to `patience` seconds."""
-
-    def give_up(state: tenacity.RetryCallState) -> None:
-        error = _error(state)
-        raise Unavailable(f"The database is unavailable: {first_line(error)}") from error
-
+    try:
+        return await work()  # nearly always enough, and a policy costs as much to build as a query to send
+    except psycopg.Error as error:
+        if not is_transient(error):
+            raise
     policy = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_exception(is_transient),
         wait=_BACKOFF,
         stop=tenacity.stop_after_delay(patience),
         before_sleep=_log_retry,
-        retry_error_callback=give_up,
+        reraise=True,
     )
-    result: T = await policy(work)
+    try:
+        result: T = await policy(work)
+    except psycopg.Error as error:
+        if is_transient(error):
+            raise Unavailable(f"The database is unavailable: {first_line(error)}") from error
+        raise
     return result
 
 
-def _error(state: tenacity.RetryCallState) -> BaseException:
-    error = state.outcome and state.outcome.exception()
-    assert error is not None
-    return error
-
-
 def _log_retry(state: tenacity.RetryCallState) -> None:
-    level = logging.WARNING if state.attempt_number % 10 == 0 else logging.DEBUG
-    log.log(level, "Database try %d failed: %s", state.attempt_number, first_line(_error(state)))
+    if state.outcome and state.attempt_number % 10 == 0:
+        log.warning("Database try %d failed: %s", state.attempt_number, state.outcome.exception())

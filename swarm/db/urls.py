@@ -50,7 +50,7 @@ def with_login(url: str, user: str, password: str) -> str:
 
 def node_options(url: str) -> list[dict[str, Any]]:
     """Connection options for each node that the URL lists."""
-    options = _DEFAULTS | _parse(url) | {"connect_timeout": 2, "target_session_attrs": "any"}
+    options: dict[str, Any] = _DEFAULTS | _parse(url) | {"connect_timeout": 2, "target_session_attrs": "any"}
     hosts, ports = options.get("host", "").split(","), options.get("port", "").split(",")
     if len(hosts) == 1:
         return [options]

@@ -1,5 +1,6 @@
 """Puts LangGraph's checkpoints and task writes into the journal, and gets one back."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,7 +40,7 @@ class _Base:
     written: dict[bytes, str] = field(default_factory=dict)
 
     def size(self) -> int:
-        return 2000 + sum(400 + len(value.data) for _, value in self.channels.values())
+        return 2000 + sum([400 + len(value.data) for _, value in self.channels.values()])
 
 
 class Checkpoints:
@@ -124,7 +125,7 @@ class Checkpoints:
     async def _load(
         self, thread: Thread, ns: str, checkpoint_id: str | None
     ) -> tuple[StoredCheckpoint, Channels, Mapping[str, bytes]] | None:
-        head, stored = await reading.checkpoint(self.writer.db, thread, ns, checkpoint_id)
+        head, stored = await self.writer.lookups.checkpoint(thread, ns, checkpoint_id)
         cursor = self.writer.saw_head(thread, head)
         if stored is None:
             return None
@@ -146,5 +147,5 @@ class Checkpoints:
         return _Base(checkpoint_id, loaded[1] if loaded else {})
 
     def _keep_base(self, cursor: Cursor, ns: str, base: _Base) -> None:
-        if base.size() <= CACHE_BYTES:
+        with contextlib.suppress(ValueError):  # larger than the whole cache
             self._bases[cursor.writer, ns] = base

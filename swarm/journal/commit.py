@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import secrets
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ class Cursor:
     run_id: str | None = None
     attempt: int | None = None
     writer: int = field(default_factory=new_writer_id)
+    opened_on: float = field(default_factory=time.time)  # the monotonic clock stops while a laptop sleeps
     appended: int = 0
     error: BaseException | None = None
 
@@ -80,13 +82,16 @@ class GroupCommit:
 
     def append(self, cursor: Cursor, records: Sequence[Record]) -> asyncio.Future[None]:
         """Queue records in order. They may span commits; the future is done when the last is acknowledged."""
-        if any(len(record.body) > MAX_RECORD_BYTES for record in records):
-            raise TooLarge(f"A step's channel names and small values exceed {MAX_RECORD_BYTES >> 20} MiB.")
+        if len(records[-1].body) > MAX_RECORD_BYTES:  # those before it are values, which are split
+            cursor.error = TooLarge(f"A step's channel names and small values exceed {MAX_RECORD_BYTES >> 20} MiB.")
         loop = asyncio.get_running_loop()
         done = loop.create_future()
-        for position, record in enumerate(records, 1):
-            cursor.appended += 1
-            self._queue.append(_Entry(cursor, cursor.seq, record, done if position == len(records) else None))
+        seq = cursor.seq
+        last = seq + len(records)
+        cursor.appended += len(records)
+        for record in records:
+            seq += 1
+            self._queue.append(_Entry(cursor, seq, record, done if seq == last else None))
         if self._flusher is None:
             self._flusher = loop.create_task(self._flush(), context=contextvars.Context())
         return done

@@ -7,7 +7,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, get_checkpoint_id
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from swarm.db.database import Database
 from swarm.journal import reading
 from swarm.journal.decoding import as_pending_write, as_tuple, assemble_channels
 from swarm.journal.reading import StoredCheckpoint, Write
@@ -64,7 +63,7 @@ async def delta_history(
     seeds: dict[str, Layout] = {}
     chain: list[tuple[StoredCheckpoint, set[str]]] = []
     unseeded = set(channels)
-    async for stored in _ancestors(writer.db, thread, given.get("checkpoint_ns", ""), get_checkpoint_id(config)):
+    async for stored in _ancestors(writer, thread, given.get("checkpoint_ns", ""), get_checkpoint_id(config)):
         chain.append((stored, unseeded))
         seeds |= {name: stored.body.channels[name][1] for name in unseeded & stored.body.channels.keys()}
         unseeded = unseeded - seeds.keys()
@@ -90,14 +89,14 @@ async def _threads(writer: Writer, thread_id: object) -> AsyncIterator[Thread]:
 
 
 async def _ancestors(
-    db: Database, thread: Thread, ns: str, checkpoint_id: str | None
+    writer: Writer, thread: Thread, ns: str, checkpoint_id: str | None
 ) -> AsyncIterator[StoredCheckpoint]:
     """A checkpoint's parent, that one's parent, and so on."""
-    _, target = await reading.checkpoint(db, thread, ns, checkpoint_id)
+    _, target = await writer.lookups.checkpoint(thread, ns, checkpoint_id)
     if target is None or target.body.parent_id is None:
         return
     next_id: str | None = target.body.parent_id
-    pages = reading.checkpoint_pages(db, thread, ns, first_page=32, before_id=target.id, with_ancestors=True)
+    pages = reading.checkpoint_pages(writer.db, thread, ns, first_page=32, before_id=target.id, with_ancestors=True)
     async for page in pages:
         for stored in page:
             if stored.id == next_id:

@@ -15,14 +15,6 @@ MAX_PAGE = 128
 
 _IN_THREAD = "FROM swarm_journal WHERE tenant = %(tenant)s AND thread_id = %(thread)s"
 _HEAD = f"SELECT seq, kind, attempt {_IN_THREAD} ORDER BY seq DESC LIMIT 1"
-_LATEST_ID = f"(SELECT ref {_IN_THREAD} AND ns = %(ns)s AND kind = 'checkpoint' ORDER BY seq DESC LIMIT 1)"
-_HEAD_AND_CHECKPOINT = f"""
-(SELECT seq, kind, attempt, NULL::text, NULL::bytea {_IN_THREAD} ORDER BY seq DESC LIMIT 1)
-UNION ALL
-SELECT seq, kind, attempt, ref, body {_IN_THREAD} AND ns = %(ns)s AND ref = {{}}
-"""
-_LATEST = _HEAD_AND_CHECKPOINT.format(_LATEST_ID)
-_NAMED = _HEAD_AND_CHECKPOINT.format("%(ref)s")
 _BY_REF = f"SELECT seq, kind, ns, ref, body {_IN_THREAD} AND ref = ANY(%(refs)s::text[])"
 _THREADS = """
 SELECT DISTINCT thread_id FROM swarm_journal
@@ -56,25 +48,6 @@ class StoredCheckpoint:
 async def head(db: Database, thread: Thread) -> Head:
     rows = await db.fetch(_HEAD, thread.params)
     return Head(*rows[0]) if rows else Head()
-
-
-async def checkpoint(
-    db: Database, thread: Thread, ns: str, checkpoint_id: str | None
-) -> tuple[Head, StoredCheckpoint | None]:
-    """The named or latest checkpoint with its writes, and the thread's head at the same instant."""
-    params = thread.params | {"ns": ns, "ref": checkpoint_id}
-    last, found, writes = Head(), None, []
-    rows = await db.fetch(_NAMED if checkpoint_id else _LATEST, params)
-    for seq, kind, attempt, ref, body in sorted(rows, key=lambda row: row[0]):
-        if body is None:
-            last = Head(seq, kind, attempt)
-        elif kind == Kind.CHECKPOINT:
-            found = StoredCheckpoint(thread, seq, ns, ref, CheckpointBody.unpack(body))
-        elif kind == Kind.WRITES:
-            writes.append(body)
-    if found:
-        found.writes = _merge_writes(writes)
-    return last, found
 
 
 async def checkpoint_pages(
@@ -124,7 +97,7 @@ async def attach_writes(db: Database, thread: Thread, checkpoints: Collection[St
         if kind == Kind.WRITES:
             bodies[ns, ref].append(body)
     for stored in checkpoints:
-        stored.writes = _merge_writes(bodies[stored.ns, stored.id])
+        stored.writes = merge_writes(bodies[stored.ns, stored.id])
 
 
 async def value_bodies(db: Database, thread: Thread, layouts: Iterable[Layout]) -> dict[str, bytes]:
@@ -147,7 +120,7 @@ async def _by_ref(db: Database, thread: Thread, wanted: Collection[str]) -> list
     return sorted(await db.fetch(_BY_REF, thread.params | {"refs": list(wanted)})) if wanted else []
 
 
-def _merge_writes(bodies: Iterable[bytes]) -> list[Write]:
+def merge_writes(bodies: Iterable[bytes]) -> list[Write]:
     """LangGraph's rule: an ordinary write keeps its first copy, and an error, interrupt or resume its last."""
     merged: dict[tuple[str, int], Write] = {}
     for task_id, task_path, writes in map(WritesBody.unpack, bodies):

@@ -2,16 +2,16 @@
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from uuid import UUID
-
-from cachetools import TTLCache
 
 from swarm.db.database import Database
 from swarm.errors import Conflict, ThreadBusy
 from swarm.journal import reading
 from swarm.journal.attempt import ATTEMPT, Attempt
 from swarm.journal.commit import Cursor, GroupCommit
+from swarm.journal.lookups import GroupRead
 from swarm.journal.records import DEFAULT_TENANT, Head, Record, Thread
 
 # Far less than the day for which deleting leaves stubs, so that a stale cursor always meets one.
@@ -28,9 +28,9 @@ class Writer:
     def __init__(self, db: Database, *, tenant: str = DEFAULT_TENANT, lease_id: UUID | None = None) -> None:
         self.db = db
         self.commits = GroupCommit(db, lease_id)
+        self.lookups = GroupRead(db)
         self._tenant = tenant
-        # The wall clock, because the monotonic one stops while a laptop sleeps.
-        self._cursors: TTLCache[Thread, Cursor] = TTLCache(MAX_CURSORS, CURSOR_SECONDS, timer=time.time)
+        self._cursors: OrderedDict[Thread, Cursor] = OrderedDict()
         self._head_reads: dict[Thread, asyncio.Task[Head]] = {}
 
     @property
@@ -60,6 +60,9 @@ class Writer:
             if head.has_active_run:
                 return None
             cursor = self._cursors[thread] = Cursor(thread, head.seq)
+            self._cursors.move_to_end(thread)
+            if len(self._cursors) > MAX_CURSORS:
+                self._cursors.popitem(last=False)
         return cursor if cursor.opened_at <= head.seq else None
 
     def _attempt(self) -> Attempt | None:
@@ -71,7 +74,7 @@ class Writer:
         if attempt and attempt.cursor.thread == thread:
             return attempt.cursor
         cursor = self._cursors.get(thread)
-        return cursor if cursor and not cursor.error else None
+        return cursor if cursor and not cursor.error and time.time() - cursor.opened_on < CURSOR_SECONDS else None
 
     async def _open(self, thread: Thread) -> Cursor:
         # Callers share one read, so they go on in the order in which they came.

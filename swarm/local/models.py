@@ -99,7 +99,7 @@ def _import(client: ollama.Client, repository: str, tag: str) -> None:
     from huggingface_hub import snapshot_download
 
     planned = snapshot_download(repository, allow_patterns=_WEIGHTS, ignore_patterns="*/*", dry_run=True)
-    if size := sum(file.file_size for file in planned if file.will_download):
+    if size := sum(file.file_size or 0 for file in planned if file.will_download):
         say(f"Downloading {repository} ({size / 1e9:.1f} GB) from Hugging Face")
     folder = Path(snapshot_download(repository, allow_patterns=_WEIGHTS, ignore_patterns="*/*"))
     say(f"Importing {repository} into Ollama, which takes a minute or two")

@@ -114,7 +114,8 @@ def _start_database(state: State, processes: Processes) -> str:
     if state.own_database_url:
         return state.own_database_url
     state.save()  # before a database is made with its password
-    return (cockroach if state.engine == "cockroach" else postgres).start(state, processes)
+    start = cockroach.start if state.engine == "cockroach" else postgres.start
+    return start(state, processes)
 
 
 async def _provision(state: State, admin_url: str, given: Settings) -> dict[str, str]:

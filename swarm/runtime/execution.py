@@ -83,7 +83,7 @@ class Executor:
             input, config, stream_mode=["values", "updates"], durability="sync", control=self.control
         )
         payload: Any
-        async for mode, payload in events:  # type: ignore[misc]
+        async for mode, payload in events:
             paused = isinstance(payload, dict) and "__interrupt__" in payload
             if mode == "values":
                 result.values = {k: v for k, v in payload.items() if k != "__interrupt__"} if paused else payload

@@ -16,7 +16,7 @@ from swarm import SwarmSaver
 from swarm.db.database import Database
 from swarm.db.retry import is_transient
 from swarm.errors import Unavailable
-from tests.support.graphs import chain, thread
+from tests.support.graphs import appends, chain, thread
 from tests.support.proxy import Proxy, at_ports
 from tests.support.waiting import async_until, free_port, is_listening
 
@@ -82,7 +82,7 @@ async def test_connections_spread_over_nodes_and_move_on(saver, url, sql):
         async with SwarmSaver.from_conn_string(at_ports(url, one.port, two.port, free_port()), pool_size=30) as both:
             one.delay = two.delay = 0.05
             while one.connections + two.connections < 30:
-                await asyncio.gather(*(both.aget_tuple(thread()) for _ in range(200)))
+                await asyncio.gather(*(both.adelete_thread("none") for _ in range(100)))
             assert one.connections and two.connections
             one.delay = two.delay = 0
             await run_many(both, 20, during_step=lambda number: number == 2 and one.die())
@@ -90,12 +90,15 @@ async def test_connections_spread_over_nodes_and_move_on(saver, url, sql):
 
 
 async def test_callers_do_not_wait_for_each_other(saver, proxy, url, sql):
-    """Reads fill the pool, and writes share commits."""
+    """With a slow link, fifty threads share their round trips."""
     proxy.delay = 0.02
     async with SwarmSaver.from_conn_string(proxy.url, pool_size=20) as slow:
-        while proxy.connections < 20:
-            await asyncio.gather(*(slow.aget_tuple(thread()) for _ in range(100)))
-        await run_many(slow, 50)
+        trips = []
+        proxy.lose_reply_to = trips.append
+        await asyncio.gather(*(slow.aget_tuple(thread()) for _ in range(50)))
+        assert len(trips) < 15
+        graph = appends(*"abcde").compile(slow)
+        await asyncio.gather(*(graph.ainvoke({"log": []}, thread(), durability="sync") for _ in range(50)))
     [(records, commits)] = sql("SELECT count(*), count(DISTINCT created_at) FROM swarm_journal")
     assert records > 10 * commits
 
