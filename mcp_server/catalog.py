@@ -62,6 +62,7 @@ class Table(BaseModel):
     name: str
     columns: list[Column]
     primary_key: list[str]
+    comment: str | None
 
 
 async def list_tables(db: Database) -> Tables:
@@ -96,8 +97,11 @@ def reflect(engine: sqlalchemy.Engine, schema: str, name: str) -> Table:
         inspector = sqlalchemy.inspect(connection)
         columns = [_column(column) for column in inspector.get_columns(name, schema)]
         key = inspector.get_pk_constraint(name, schema)["constrained_columns"]
+        comment = inspector.get_table_comment(name, schema)["text"]
     visible = {column.name for column in columns}
-    return Table(schema_name=schema, name=name, columns=columns, primary_key=[c for c in key if c in visible])
+    return Table(
+        schema_name=schema, name=name, columns=columns, primary_key=[c for c in key if c in visible], comment=comment
+    )
 
 
 def _column(column: ReflectedColumn) -> Column:

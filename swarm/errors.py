@@ -18,7 +18,7 @@ class Unauthorized(SwarmError):
 
 
 class Unavailable(SwarmError):
-    """The database, the model or the MCP server did not answer."""
+    """The database, the MCP server or a download did not answer."""
 
 
 class NotMigrated(SwarmError):
@@ -43,6 +43,10 @@ class BlockedType(SwarmError):
 
 class DamagedJournal(SwarmError):
     """A record names another that is not there."""
+
+
+class ModelFailed(SwarmError):
+    """The model is not configured, cannot be reached, or missed its deadline."""
 
 
 class ToolFailed(SwarmError):

@@ -126,13 +126,14 @@ def _analyst() -> None:
         """,
         """
         CREATE TABLE IF NOT EXISTS swarm_library (
-            user_id   UUID NOT NULL,
-            source    TEXT NOT NULL,
-            place     INT4 NOT NULL,
-            tenant    TEXT NOT NULL,
-            heading   TEXT NOT NULL,
-            passage   TEXT NOT NULL,
-            embedding VECTOR(384) NOT NULL,
+            user_id    UUID NOT NULL,
+            source     TEXT NOT NULL,
+            place      INT4 NOT NULL,
+            tenant     TEXT NOT NULL,
+            only_table TEXT,  -- set on notes that speak of one table alone
+            heading    TEXT NOT NULL,
+            passage    TEXT NOT NULL,
+            embedding  VECTOR(384) NOT NULL,
             PRIMARY KEY (user_id, source, place)
         )
         """,

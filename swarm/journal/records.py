@@ -1,12 +1,13 @@
 """What the journal holds."""
 
+import re
 from enum import StrEnum
 from typing import NamedTuple
 
 from swarm.errors import BadInput
 
 DEFAULT_TENANT = "default"
-MAX_THREAD_ID_BYTES = 1024
+MAX_IDENTIFIER = 2000
 
 
 class Kind(StrEnum):
@@ -20,16 +21,25 @@ class Kind(StrEnum):
     STUB = "stub"  # an emptied record, kept so that a stale writer still collides with it
 
 
+def identifier(value: object, what: str) -> str:
+    """Checked up front, because one that no column can hold would fail a statement that others share."""
+    text = str(value)
+    if len(text) > MAX_IDENTIFIER or not (text.isprintable() or _is_storable(text)):
+        raise BadInput(f"A {what} is at most {MAX_IDENTIFIER} characters of valid Unicode, none of them NUL.")
+    return text
+
+
+def _is_storable(text: str) -> bool:
+    return not re.search("[\0\ud800-\udfff]", text)
+
+
 class Thread(NamedTuple):
     tenant: str
     id: str
 
     @classmethod
     def named(cls, tenant: str, thread_id: object) -> "Thread":
-        text = str(thread_id)
-        if "\0" in text or len(text.encode()) > MAX_THREAD_ID_BYTES:
-            raise BadInput(f"A thread id is at most {MAX_THREAD_ID_BYTES} bytes, none of them NUL.")
-        return cls(tenant, text)
+        return cls(tenant, identifier(thread_id, "thread id"))
 
     @property
     def params(self) -> dict[str, object]:

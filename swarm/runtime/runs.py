@@ -7,12 +7,14 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
+import ormsgpack
 from psycopg.errors import UniqueViolation
 
 from swarm.db.database import Database
 from swarm.db.users import User
 from swarm.errors import BadInput, ThreadBusy, TooLarge
-from swarm.journal import results
+from swarm.journal import reading, results
+from swarm.journal.lookups import GroupRead
 from swarm.journal.records import Thread
 from swarm.runtime.queue import SHARDS
 
@@ -109,6 +111,14 @@ class Runs:
 
     async def result(self, run: Run) -> results.Result | None:
         return await results.read(self.db, run.thread, run.run_id)
+
+    async def peek(self, run: Run, channel: str) -> Any:
+        """A channel of plain data in the thread's latest checkpoint, read without LangGraph."""
+        _, stored = await GroupRead(self.db).checkpoint(run.thread, "", None)
+        if stored is None or channel not in stored.body.channels:
+            return None
+        _, layout = stored.body.channels[channel]
+        return ormsgpack.unpackb(layout.assemble(await reading.value_bodies(self.db, run.thread, [layout])).data)
 
     async def is_served(self, graph: str) -> bool:
         return bool(await self.db.fetch(_SERVED, [graph]))

@@ -1,0 +1,148 @@
+"""Renders the report as Markdown. Code writes all of it but the summary, and users' text stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any
+
+from swarm.analyst import facts, market
+from swarm.analyst.state import Finding, Passage, State, asked
+
+MAX_TABLE_ROWS = 50
+
+
+def escape(text: str) -> str:
+    text = re.sub(r"[\\`*\[\]<>|&~]|(?<!\w)_|_(?!\w)", r"\\\g<0>", " ".join(text.replace("\0", "").split()))
+    return re.sub(r"^[#+=-](?!\d)", r"\\\g<0>", text)
+
+
+def doubts(state: State) -> list[str]:
+    """Why the report is not verified. None means that it is."""
+    if state["failure"]:
+        return [state["failure"]]
+    if asked(state["parts"], "research") and not state["findings"]:
+        return ["It only quotes your notes, and no figure was checked against your data."]
+    found = [doubt for finding in state["findings"] for doubt in finding.doubts]
+    if any(finding.problem or not finding.has_figures for finding in state["findings"]):
+        found.append("The data did not answer all of the question.")
+    return found + state["objections"]
+
+
+def render(state: State, today: date) -> str:
+    blocks = [f"# {escape(state['question'])}"]
+    if reasons := doubts(state):
+        blocks.append(f"**Not verified.** {escape(' '.join(reasons))}")
+    elif state["findings"]:
+        blocks.append("**Verified.** Each figure below was checked against the rows that the query returned.")
+    if state["draft"]:
+        blocks.append(escape(state["draft"]))
+    blocks += [escape(facts.summary(finding)) for finding in state["findings"][bool(state["draft"]) :]]
+    if asked(state["parts"], "research") and not state["failure"]:
+        blocks += _research(state, today)
+    for finding in state["findings"]:
+        blocks += _finding(finding)
+    if asked(state["parts"], "cluster") and state["status"]:
+        blocks += _cluster(state["status"], state["slow_queries"] or {})
+    if notes := _notes(state):
+        blocks += ["## Notes", "\n".join(f"- {escape(note)}" for note in notes)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [map(escape, columns), ["---"] * len(columns), *(map(escape, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _finding(finding: Finding) -> list[str]:
+    if not finding.sql:
+        return []
+    blocks = ["## Figures"]
+    if finding.plan:
+        blocks.append(escape(finding.plan.in_words()))
+    if finding.has_figures:
+        labels = len(finding.plan.groups) if finding.plan else len(finding.columns) - 1
+        shown = finding.rows[:MAX_TABLE_ROWS]
+        # A label such as a year or an id gets no thousands separator.
+        cells = [
+            ["" if c is None else str(c) for c in row[:labels]] + [facts.show(c) for c in row[labels:]] for row in shown
+        ]
+        blocks.append(_table(finding.columns, cells))
+        if finding.truncated or len(shown) < len(finding.rows):
+            total = f"{'more than ' * finding.truncated}{len(finding.rows):,}"
+            blocks.append(f"These are the first {len(shown)} of {total} rows.")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", finding.sql))])
+    return [*blocks, f"{fence}sql\n{finding.sql.replace(chr(0), '')}\n{fence}"]
+
+
+def _research(state: State, today: date) -> list[str]:
+    question = " ".join(asked(state["parts"], "research"))
+    tables = {finding.table for finding in state["findings"]}
+    passages = [p for p in state["passages"] if p.only_table is None or p.only_table in tables or not tables]
+    heading = "## The market" if state["findings"] else "## From your notes"
+    if not passages:
+        return [heading, "There is no outside evidence on this in your notes, so this report cannot judge the market."]
+    for finding in state["findings"]:
+        if comparisons := market.compare(finding, passages, question, today)[:MAX_TABLE_ROWS]:
+            return [heading, *_comparisons(comparisons)]
+    lead = "Your notes give no market growth rate to set beside these figures, so this report cannot judge the market."
+    quotes = _sources([(passage.text, passage) for passage in passages[:3]])
+    return [heading, f"{lead} They say:", quotes] if state["findings"] else [heading, quotes]
+
+
+def _comparisons(comparisons: list[market.Comparison]) -> list[str]:
+    cited = list({figure.sentence: figure for each in comparisons for figure in each.figures}.values())
+    numbers = {figure.sentence: number for number, figure in enumerate(cited, 1)}
+    months = comparisons[0].months
+    rows = [
+        [
+            each.label,
+            f"{each.growth:.1f}%",
+            " to ".join(f"{rate:.1f}%" for rate in each.market),
+            " to ".join(f"{each.growth - rate:+.1f}" for rate in reversed(each.market)),
+            each.verdict,
+            ", ".join(dict.fromkeys(str(numbers[figure.sentence]) for figure in each.figures)),
+        ]
+        for each in comparisons
+    ]
+    verdicts = {each.verdict for each in comparisons}
+    conclusion = f"The change is {verdicts.pop()}." if len(verdicts) == 1 else "The answer differs from row to row."
+    conversions = [
+        f"{figure.percent:g}% over {figure.months} months is {figure.over(months):.1f}% over {months:g}"
+        for figure in cited
+        if figure.months != months
+    ]
+    method = f"Compounded, {' and '.join(dict.fromkeys(conversions))}. " if conversions else ""
+    return [
+        conclusion.replace("The change is the notes", "The notes"),
+        _table(["", "our growth", "market", "lead in points", "reading", "source"], rows),
+        f"{method}A lead shows what the market does not explain; it does not prove what does.",
+        _sources([(figure.sentence, figure.passage) for figure in cited]),
+    ]
+
+
+def _sources(quotes: list[tuple[str, Passage]]) -> str:
+    return "\n".join(
+        f'{number}. "{escape(text)}" ({escape(", ".join(filter(None, [passage.source, passage.heading])))})'
+        for number, (text, passage) in enumerate(quotes, 1)
+    )
+
+
+def _cluster(status: dict[str, Any], slow: dict[str, Any]) -> list[str]:
+    blocks = [
+        "## The cluster",
+        escape(f"The cluster is {status['state']}{': ' * bool(status['reason'])}{status['reason']}."),
+        _table(["node", "state"], [(node["address"], "up" if node["live"] else "down") for node in status["nodes"]]),
+    ]
+    rows = [(each["query"], f"{each['seconds']:.1f}", "running") for each in slow.get("running", [])]
+    rows += [(each["query"], f"{each['mean_seconds']:.1f}", f"{each['calls']} calls") for each in slow.get("past", [])]
+    blocks.append(_table(["slow query", "seconds", "when"], rows) if rows else "No slow queries were seen.")
+    return blocks + list(map(escape, dict.fromkeys(status["unknown"] + slow.get("unknown", []))))
+
+
+def _notes(state: State) -> list[str]:
+    notes = [note for finding in state["findings"] for note in finding.notes]
+    if state["status"] and state["status"]["state"] == "degraded":
+        notes.insert(0, f"The cluster is degraded: {state['status']['reason']}. The remaining nodes answered.")
+    if state["rejections"] and not state["is_draft_the_models"]:
+        notes.append(f"The critic rejected the model's {state['rejections']} drafts, so code wrote the summary.")
+    return list(dict.fromkeys(notes))
