@@ -59,7 +59,7 @@ class Forgetful(BaseCheckpointSaver[int]):
     async def aget_tuple(self, config: RunnableConfig) -> None:
         return None
 
-    async def aput(self, config: RunnableConfig, *_: Any) -> RunnableConfig:  # type: ignore[override]
+    async def aput(self, config: RunnableConfig, *_: Any) -> RunnableConfig:
         return config
 
     async def aput_writes(self, config: RunnableConfig, writes: Any, task_id: str, task_path: str = "") -> None:

@@ -13,7 +13,10 @@ from mcp_server.functions import ALLOWED
 from swarm.errors import BadInput, TooLarge
 
 MAX_CHARACTERS = 100_000
+# The parser overflows its stack on a long enough chain such as 1+1+1, and each link takes one of these.
+MAX_OPERATORS_AND_KEYWORDS = 4000
 
+_LEAVES = {ast.IDENT, ast.ICONST, ast.FCONST, ast.SCONST, ord(",")}
 _INTERNAL = {"crdb_internal", "system"}
 _FUNCTION_COLUMNS = {"key", "value", "ordinality"}
 
@@ -25,6 +28,8 @@ def check(sql: str) -> None:
     if "\0" in sql:
         raise BadInput("A query cannot hold a NUL character.")
     try:
+        if sum(token.token not in _LEAVES for token in postgast.scan(sql).tokens) > MAX_OPERATORS_AND_KEYWORDS:
+            raise TooLarge(f"A query has at most {MAX_OPERATORS_AND_KEYWORDS:,} operators and keywords.")
         tree = postgast.parse(sql)
     except postgast.PgQueryError as error:
         raise BadInput(f"The query does not parse: {error.message}.") from None

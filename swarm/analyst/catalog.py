@@ -1,5 +1,6 @@
 """The user's tables, as the analyst learns about them through MCP."""
 
+import itertools
 from datetime import date
 from typing import Any
 
@@ -44,6 +45,14 @@ class Table(BaseModel):
     @property
     def sql(self) -> str:
         return quoted(self.name) if self.schema_name == "public" else quoted(self.schema_name, self.name)
+
+    def measures_of(self, concept: str) -> list[str]:
+        return [c.name for c in self.columns if c.is_measure and vocab.concept_of_column(c.name) == concept]
+
+    @property
+    def takings(self) -> list[tuple[str, ...]]:
+        """The pairs of a quantity and a price, whose product is revenue."""
+        return list(itertools.product(self.measures_of("quantity"), self.measures_of("price")))
 
     @property
     def definition(self) -> str:

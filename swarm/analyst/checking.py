@@ -10,8 +10,10 @@ from swarm.analyst.state import Finding
 
 _NUMBER = re.compile(r"(?<![\w.])(-?)(\d+(?:,\d{3})*(?:\.\d+)?)(\s*(?:%|percent\b))?")
 _UP, _DOWN = vocab.HIGHEST | vocab.BEST, vocab.LOWEST | vocab.WORST
+_MOVES = vocab.RISE | vocab.FALL
+_MARK = 0xE000  # placeholders come from Unicode's private area
 _CONNECTIVES = {"followed", "following", "respectively", "next", "rest", "blank", "percent", "amounted", "reached"}
-_ALWAYS_ALLOWED = words.FILLER.union(_UP, _DOWN, vocab.RISE, vocab.FALL, _CONNECTIVES) - {"up", "down", "than"}
+_ALWAYS_ALLOWED = words.FILLER.union(_UP, _DOWN, vocab.RISE, vocab.FALL, _CONNECTIVES) - {"up", "down", "than", "one"}
 
 
 def recompute(finding: Finding) -> list[str]:
@@ -21,7 +23,7 @@ def recompute(finding: Finding) -> list[str]:
         return []
     faults = []
     figures = [Decimal(str(row[-1])) for row in finding.rows if row[-1] is not None]
-    if plan.direction and figures != sorted(figures, reverse=plan.direction == "highest"):
+    if plan.order and figures != sorted(figures, reverse=plan.order == "highest"):
         faults.append("The rows are not in the order of their figures.")
     for row in finding.rows if plan.earlier else []:
         if row[-1] is not None:
@@ -46,12 +48,9 @@ def objections(draft: str, finding: Finding) -> list[str]:
     if missing := [fact for fact in facts if fact not in stated]:
         found.append(f"It does not give the figure for {', '.join(fact.label or 'the answer' for fact in missing)}.")
     named = list(dict.fromkeys(_labels(text, facts)))
-    if finding.plan and finding.plan.direction and named != [fact for fact in facts if fact in named]:
+    if finding.plan and finding.plan.order and named != [fact for fact in facts if fact in named]:
         found.append("It does not keep the order of the rows.")
     return list(dict.fromkeys(found))
-
-
-_MARK = 0xE000  # Unicode's private area
 
 
 def _labels(text: str, facts: list[Fact]) -> list[Fact]:
@@ -73,15 +72,13 @@ def _without_the_questions_numbers(text: str, finding: Finding) -> str:
 
 
 def _foreign_words(text: str, finding: Finding) -> list[str]:
-    measure = str(finding.plan.measure) if finding.plan else ""
-    source = " ".join(
-        [finding.question, measure, *finding.columns, *map(" ".join, map(words.name_parts, finding.columns))]
-    )
+    names = [*finding.columns, str(finding.plan.measure) if finding.plan else ""]
+    source = " ".join([finding.question, *names, *(part for name in names for part in words.name_parts(name))])
     allowed = {word.stem for word in words.split(source) if word.integer is None}
     foreign = [
         word.text
         for word in words.split(text)
-        if word.lower not in _ALWAYS_ALLOWED - {"one"} and word.stem not in allowed and not _NUMBER.fullmatch(word.text)
+        if word.lower not in _ALWAYS_ALLOWED and word.stem not in allowed and not _NUMBER.fullmatch(word.text)
     ]
     foreign += re.findall(r"[$€£¥]", text)
     return [f"Nothing in the rows supports: {', '.join(dict.fromkeys(foreign))}."] if foreign else []
@@ -99,18 +96,18 @@ def _check_sentence(sentence: str, facts: list[Fact], finding: Finding, stated: 
         if fact and _states(number, fact, sentence):
             stated.append(fact)
         else:
-            right = f": {fact.label or 'the answer'} is {fact}" if fact else ""
+            right = f": {fact.label or 'the answer'}, {fact}" if fact else ""
             found.append(f"{number[0].strip()} is wrong{right}.")
 
     said = {word.lower for word in words.split(sentence)}
-    direction = finding.plan.direction if finding.plan else None
+    direction = finding.plan.order if finding.plan else None
     fell = bool(said & vocab.FALL) and all(fact.value < 0 for fact in facts)  # "fell most" is the lowest growth
     right_way, wrong_way = (_UP, _DOWN) if (direction == "highest") != fell else (_DOWN, _UP)
     if said & (wrong_way if direction else _UP | _DOWN):
         found.append("It claims a ranking that the rows do not show.")
     elif said & right_way and labels and labels[0] != facts[0]:
         found.append(f"{facts[0].label} comes first, not {labels[0].label}.")
-    if said & (vocab.RISE | vocab.FALL) and not facts[0].is_growth:
+    if said & _MOVES and not facts[0].is_growth:
         found.append("It speaks of a change, and the rows show none.")
     if labels and not numbers and said & vocab.FALL and any(fact.value >= 0 for fact in labels):
         found.append("It says that something fell which did not.")
@@ -120,7 +117,8 @@ def _check_sentence(sentence: str, facts: list[Fact], finding: Finding, stated: 
 def _states(number: re.Match[str], fact: Fact, sentence: str) -> bool:
     """Whether a number is the fact, rounded no further than to a whole, with the right sign and unit."""
     written = Decimal(number[2].replace(",", ""))
-    moves = [word.lower for word in words.split(sentence[: number.start()]) if word.lower in vocab.RISE | vocab.FALL]
+    moves = [word.lower for word in words.split(sentence[: number.start()]) if word.lower in _MOVES]
+    moves += _MOVES.intersection(re.findall(r"^ (\w+)", sentence[number.end() :].lower()))  # "a 5% fall"
     said_to_fall = fact.is_growth and bool(moves) and moves[-1] in vocab.FALL
     if number[1] or said_to_fall:
         written = -written

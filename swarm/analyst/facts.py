@@ -26,6 +26,10 @@ def show(cell: Any) -> str:
     return f"{Decimal(str(cell)):,f}"
 
 
+def listing(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
 def facts_of(finding: Finding) -> list[Fact]:
     """The first rows, where each is some labels and a figure. Other results are only shown as a table."""
     plan = finding.plan
@@ -52,8 +56,7 @@ def summary(finding: Finding) -> str:
     if not facts[0].label:
         return f"The {subject} {facts[0]}." if facts[0].is_growth else f"The {subject} is {facts[0]}."
     listed = [f"{fact.label} {fact}" if fact.is_growth else f"{fact.label} with {fact}" for fact in facts]
-    listing = " and ".join(filter(None, [", ".join(listed[:-1]), listed[-1]]))
     subject = f"growth in {subject}" if facts[0].is_growth else subject
     lead = f"{plan.direction} {subject}" if plan and plan.direction else subject
     more = " The table has the rest." if len(finding.rows) > len(facts) else ""
-    return f"{lead[0].upper()}{lead[1:]}: {listing}.{more}"
+    return f"{lead[0].upper()}{lead[1:]}: {listing(listed)}.{more}"

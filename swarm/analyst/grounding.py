@@ -43,15 +43,18 @@ class Grounding:
     values: list[Value]
     mentions: list[Mention] = field(default_factory=list)
     table_words: list[Word] = field(default_factory=list)
+    takings_words: list[Word] = field(default_factory=list)  # "revenue", of a table with quantities and prices
     unknown: list[Word] = field(default_factory=list)
 
     @property
     def score(self) -> int:
-        named_table = WHOLE + 1 if self.table_words else 0
+        mentioned = [mention.word for mention in self.mentions if mention.fit >= MAIN]
+        named_table = WHOLE + 1 if any(word not in mentioned for word in self.table_words) else 0
+        fits = [mention.fit for mention in self.mentions] + [SYNONYM] * len(self.takings_words[:1])
         has_dates = any(column.is_time for column in self.table.columns)
         lacks_dates = bool(self.cues.periods or self.cues.growth) and not has_dates
         found = len({value.start for value in self.values})
-        return sum(m.fit for m in self.mentions) + named_table + WHOLE * (found - len(self.unknown) - lacks_dates)
+        return sum(fits) + named_table + WHOLE * (found - len(self.unknown) - lacks_dates)
 
 
 async def ground(tools: Tools, question: str, today: date) -> list[Grounding]:
@@ -85,26 +88,42 @@ def link(question: str, table: Table, found: Sequence[tuple[str, str]], today: d
         table_fit = _fit(term, table.name, said)
         if table_fit >= MAIN:
             grounding.table_words.append(term)
-        if best >= SYNONYM or (best and table_fit < SYNONYM):
+        if _names_table(term, rest, table) and not any(c.is_measure and fits[c.name] >= MAIN for c in table.columns):
+            continue
+        if _means_units(term, rest) and (quantities := table.measures_of("quantity")):
+            grounding.mentions.append(Mention(term, quantities, SYNONYM))
+        elif best < SYNONYM and vocab.concept(term.text) == "revenue" and table.takings:
+            grounding.takings_words.append(term)
+        elif best >= SYNONYM or (best and table_fit < SYNONYM):
             grounding.mentions.append(Mention(term, [name for name, fit in fits.items() if fit == best], best))
         elif table_fit == 0 and term.stem not in ("row", "entri"):
             grounding.unknown.append(term)
     return grounding
 
 
+def _means_units(term: Word, text: str) -> bool:
+    """Items are units in "the most items", and products in "which items"."""
+    return term.lower in ("items", "goods") and bool(re.search(r"(?:most|fewest|many|of|total) $", text[: term.start]))
+
+
+def _names_table(term: Word, text: str, table: Table) -> bool:
+    points_at_it = re.search(r"(?i)\b(?:in|from) $", text[: term.start]) or text[term.end :].startswith(
+        (" table", " data")
+    )
+    return term.lower == table.name.lower() and bool(points_at_it)
+
+
 def _fit(term: Word, name: str, said: Sequence[Word]) -> int:
-    parts = name_parts(name)
-    core = [part for part in parts if part not in vocab.PLAIN_SUFFIX] or parts
-    stems = list(map(stem, core))
+    stems = list(map(stem, vocab.main_parts(name)))
     if term.lower == name.lower():
         return WHOLE
     if term.stem in stems and set(stems) <= {word.stem for word in said}:
         return WHOLE if len(stems) > 1 else MAIN
     if term.stem in stems[-1:]:
         return MAIN
-    if core and vocab.concept(term.text) and vocab.concept(term.text) == vocab.concept(core[-1]):
+    if vocab.concept(term.text) and vocab.concept(term.text) == vocab.concept_of_column(name):
         return SYNONYM
-    return QUALIFIER if term.stem in map(stem, parts) else 0
+    return QUALIFIER if term.stem in map(stem, name_parts(name)) else 0
 
 
 def _possible_values(grounding: Grounding) -> set[str]:

@@ -12,7 +12,7 @@ _AGGREGATE_WORDS = {"sum": "total", "avg": "average", "max": "largest", "min": "
 
 class Measure(BaseModel, frozen=True):
     aggregate: str
-    columns: tuple[str, ...]  # multiplied when there are two; none counts rows
+    columns: tuple[str, ...] = ()  # multiplied when there are two; none counts rows
 
     def __str__(self) -> str:
         distinct = "different " if self.aggregate == "count" and self.columns else ""
@@ -64,6 +64,12 @@ class Plan(BaseModel, frozen=True):
     direction: Direction | None = None
     limit: int | None = None
 
+    @property
+    def order(self) -> Direction | None:
+        """Which end comes first. None when the rows are in order of time, or there is only one."""
+        by_time = not self.groups or self.groups[0].grain
+        return self.direction or (None if by_time else "highest")
+
     def sql(self) -> str:
         """One table and one level of aggregation, so nothing can be counted twice."""
         groups = [quoted(str(group)) for group in self.groups]
@@ -83,7 +89,7 @@ class Plan(BaseModel, frozen=True):
             ranked = f"(SELECT *, rank() OVER (ORDER BY {order}) AS place_in_ranking FROM figures) AS ranked"
             ending = f"FROM {ranked}\nWHERE place_in_ranking <= {self.limit} ORDER BY place_in_ranking, 1"
         elif groups:
-            ending = f"FROM figures ORDER BY {', '.join(groups if self.groups[0].grain else [order, *groups])}"
+            ending = f"FROM figures ORDER BY {', '.join([order, *groups] if self.order else groups)}"
         else:
             ending = "FROM figures"
         return "\n  ".join(["WITH figures AS (", *lines]) + f"\n)\nSELECT {shown}\n{ending}"

@@ -56,13 +56,13 @@ async def options_among(tools: Tools, groundings: list[Grounding], today: date) 
 async def _options(tools: Tools, grounding: Grounding, today: date) -> Options:
     cues, table = grounding.cues, grounding.table
     found = Options()
-    unknown = list(grounding.unknown)
-    measures = _measures(grounding, unknown)
-    _refuse_what_is_absent(grounding, unknown)
+    unknown = grounding.unknown
+    measures = _measures(grounding)
+    _refuse_what_is_absent(grounding)
     if cues.beyond:
         raise Inexpressible
     filters = _filters(grounding)
-    groupings = _groupings(grounding, filters, unknown)
+    groupings = _groupings(grounding, filters)
     times = await _times(tools, grounding, today, found.notes)
     for measure, groups, (column, earlier, period) in itertools.product(measures, groupings, times):
         if cues.direction and not groups:
@@ -118,33 +118,25 @@ def _counts_things(grounding: Grounding) -> bool:
     return grounding.cues.counting or (names_a_thing and not measures and not grounding.cues.growth)
 
 
-def _measures(grounding: Grounding, unknown: list[Word]) -> list[Measure]:
+def _measures(grounding: Grounding) -> list[Measure]:
     cues = grounding.cues
     mentioned, things = _kinds(grounding)
     if _counts_things(grounding):
         if mentioned or cues.aggregate not in (None, "sum"):
             return []
         counted = [name for mention in things if mention.word == cues.counted for name in mention.columns]
-        return [Measure(aggregate="count", columns=columns) for columns in [(name,) for name in counted] or [()]]
+        return [Measure(aggregate="count", columns=(name,)) for name in counted] or [Measure(aggregate="count")]
 
     numeric = [column.name for column in grounding.table.columns if column.is_measure]
 
-    def about(concept: str) -> list[str]:
-        return [name for name in numeric if concept == _concept_of(name)]
-
-    operands: list[tuple[str, ...]]
-    takings = list(itertools.product(about("quantity"), about("price")))
-    asks_for_revenue = [word for word in cues.terms if vocab.concept(word.text) == "revenue"]
+    operands: list[tuple[str, ...]] = []
     if mentioned:
         # Several words may describe one column. If they cannot, several measures are asked for.
-        operands = [(name,) for name in numeric if all(name in mention.columns for mention in mentioned)]
-    elif asks_for_revenue and takings:
-        operands = [*takings]
-        unknown[:] = [word for word in unknown if word not in asks_for_revenue]
-    elif cues.growth or cues.direction or cues.aggregate or asks_for_revenue:
-        operands = [(name,) for name in about("revenue")] or [*takings] or [(name,) for name in numeric]
-    else:
-        operands = []
+        if not grounding.takings_words:
+            operands = [(name,) for name in numeric if all(name in mention.columns for mention in mentioned)]
+    elif cues.growth or cues.direction or cues.aggregate or grounding.takings_words:
+        revenue: list[tuple[str, ...]] = [(name,) for name in grounding.table.measures_of("revenue")]
+        operands = revenue or grounding.table.takings or [(name,) for name in numeric]
 
     def natural(columns: tuple[str, ...]) -> str:
         return "avg" if len(columns) == 1 and vocab.NOT_ADDITIVE & set(map(stem, name_parts(columns[0]))) else "sum"
@@ -152,16 +144,11 @@ def _measures(grounding: Grounding, unknown: list[Word]) -> list[Measure]:
     return [Measure(aggregate=cues.aggregate or natural(columns), columns=columns) for columns in operands]
 
 
-def _concept_of(column: str) -> str | None:
-    core = [part for part in name_parts(column) if part not in vocab.PLAIN_SUFFIX]
-    return vocab.concept(core[-1]) if core else None
-
-
-def _refuse_what_is_absent(grounding: Grounding, unknown: list[Word]) -> None:
+def _refuse_what_is_absent(grounding: Grounding) -> None:
     """A total that silently left out "in Ireland", or gave revenue for profit, would mislead however it was marked."""
-    table = grounding.table
+    table, unknown = grounding.table, grounding.unknown
     columns = ", ".join(column.name for column in table.columns)
-    if unknown and not (grounding.mentions or grounding.values or grounding.table_words):
+    if unknown and not (grounding.mentions or grounding.takings_words or grounding.table_words):
         raise Unanswerable(f"No table that you may read has anything on {', '.join(word.text for word in unknown)}.")
     for word in unknown:
         if vocab.concept(word.text) in vocab.MEASURES:
@@ -194,13 +181,13 @@ def _filters(grounding: Grounding) -> tuple[Filter, ...]:
     )
 
 
-def _groupings(grounding: Grounding, filters: tuple[Filter, ...], unknown: list[Word]) -> list[tuple[Group, ...]]:
+def _groupings(grounding: Grounding, filters: tuple[Filter, ...]) -> list[tuple[Group, ...]]:
     cues, table = grounding.cues, grounding.table
     # In "the West region", region only says what West is.
     pinned = {each.column for each in filters if len(each.values) == 1 and not each.excluded}
     counted = cues.counted if _counts_things(grounding) else None
     things = [m for m in _kinds(grounding)[1] if m.word != counted and not pinned & set(m.columns)]
-    things = [m for m in things if m.word not in grounding.table_words or cues.direction or len(things) == 1]
+    things = [m for m in things if m.word not in grounding.table_words] or things
     choices = [[Group(column=name) for name in names] for names in dict.fromkeys(tuple(m.columns) for m in things)]
     if cues.grain:
         grain = vocab.GRAINS[cues.grain.lower]
@@ -213,7 +200,7 @@ def _groupings(grounding: Grounding, filters: tuple[Filter, ...], unknown: list[
             if cues.growth or cues.aggregate == "avg":
                 raise Inexpressible  # these would need a second level of aggregation
             choices.append(by_date or by_name)
-    if not choices and cues.direction and (cues.limit or cues.growth or unknown):
+    if not choices and cues.direction and (cues.limit or cues.growth or grounding.unknown):
         choices = [[Group(column=c.name) for c in table.columns if c.kind == "text" and c.name not in pinned]]
     if not choices:
         choices = [[Group(column=each.column)] for each in filters if len(each.values) > 1 and not each.excluded]
@@ -227,7 +214,9 @@ def _limit(grounding: Grounding, groups: tuple[Group, ...]) -> int | None:
     if not (cues.direction and groups):
         return None
     naming = [m.word for m in grounding.mentions if groups[0].column in m.columns] + [cues.grain]
-    is_plural = any(word and word.lower.endswith(("s", "people")) for word in [*naming, *grounding.unknown])
+    is_plural = any(
+        word and word.lower.removesuffix("'s").endswith(("s", "people")) for word in [*naming, *grounding.unknown]
+    )
     return cues.limit or (DEFAULT_LIMIT if is_plural else 1)
 
 

@@ -21,7 +21,7 @@ def doubts(state: State) -> list[str]:
     if state["failure"]:
         return [state["failure"]]
     if asked(state["parts"], "research") and not state["findings"]:
-        return ["It only quotes your notes, and no figure was checked against your data."]
+        return ["No figure was checked against your data."]
     found = [doubt for finding in state["findings"] for doubt in finding.doubts]
     if any(finding.problem or not finding.has_figures for finding in state["findings"]):
         found.append("The data did not answer all of the question.")
@@ -79,6 +79,8 @@ def _research(state: State, today: date) -> list[str]:
     tables = {finding.table for finding in state["findings"]}
     passages = [p for p in state["passages"] if p.only_table is None or p.only_table in tables or not tables]
     heading = "## The market" if state["findings"] else "## From your notes"
+    if not (passages or state["findings"]):
+        return ["There is no outside evidence on this in your notes, so this report cannot judge it."]
     if not passages:
         return [heading, "There is no outside evidence on this in your notes, so this report cannot judge the market."]
     for finding in state["findings"]:
@@ -104,8 +106,10 @@ def _comparisons(comparisons: list[market.Comparison]) -> list[str]:
         ]
         for each in comparisons
     ]
-    verdicts = {each.verdict for each in comparisons}
-    conclusion = f"The change is {verdicts.pop()}." if len(verdicts) == 1 else "The answer differs from row to row."
+    labels_by_verdict: dict[str, list[str]] = {}
+    for each in comparisons:
+        labels_by_verdict.setdefault(each.verdict, []).append(each.label)
+    conclusion = " ".join(f"For {facts.listing(labels)}: {verdict}." for verdict, labels in labels_by_verdict.items())
     conversions = [
         f"{figure.percent:g}% over {figure.months} months is {figure.over(months):.1f}% over {months:g}"
         for figure in cited
@@ -113,7 +117,7 @@ def _comparisons(comparisons: list[market.Comparison]) -> list[str]:
     ]
     method = f"Compounded, {' and '.join(dict.fromkeys(conversions))}. " if conversions else ""
     return [
-        conclusion.replace("The change is the notes", "The notes"),
+        escape(conclusion),
         _table(["", "our growth", "market", "lead in points", "reading", "source"], rows),
         f"{method}A lead shows what the market does not explain; it does not prove what does.",
         _sources([(figure.sentence, figure.passage) for figure in cited]),

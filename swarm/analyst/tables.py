@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from swarm.analyst.catalog import literal, quoted
 from swarm.analyst.csv_file import CsvFile
+from swarm.db import admin
 from swarm.db.database import Connection, Database
 from swarm.db.users import User
 from swarm.errors import BadInput
@@ -54,7 +55,7 @@ async def load(
     try:
         await execute(f"CREATE TABLE IF NOT EXISTS {draft} ({columns})")
         await db.transact(fill)
-        await execute(f"GRANT SELECT ON TABLE {draft} TO {quoted(user.login)}")
+        await admin.grant_select(db, user.data_schema, draft_name, user.login)
         if comment:
             await execute(f"COMMENT ON TABLE {draft} IS {literal(comment)}")
         await execute(f"ANALYZE {draft}")

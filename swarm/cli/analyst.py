@@ -125,7 +125,7 @@ def load(
             target = table or re.sub(r"\W+", "_", Path(name).stem).strip("_")
             await tables.load(runs.db, runs.user, target, csv, replace=replace)
             columns = ", ".join(f"{column.name} ({column.type.lower()})" for column in csv.columns)
-            return f"Loaded {csv.row_count:,} rows into {target}: {columns}."
+            return "\n".join([f"Loaded {csv.row_count:,} rows into {target}: {columns}.", *csv.notes])
 
     print(printable(asyncio.run(work())))
 

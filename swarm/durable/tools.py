@@ -16,6 +16,8 @@ from swarm.errors import ToolFailed, Unauthorized, Unavailable, first_line
 from swarm.journal.attempt import current_attempt
 from swarm.settings import Settings
 
+_DATABASE_AWAY = ("The database is unavailable", "Cannot connect to the database")
+
 
 class Tools:
     def __init__(self, client: Client) -> None:
@@ -25,7 +27,8 @@ class Tools:
         result = await self._client.call_tool(name, arguments)
         if result.is_error:
             text = " ".join(part.text for part in result.content if isinstance(part, TextContent))
-            raise ToolFailed(text.removeprefix(f"Error executing tool {name}: "))
+            reason = text.removeprefix(f"Error executing tool {name}: ")
+            raise Unavailable(reason) if reason.startswith(_DATABASE_AWAY) else ToolFailed(reason)
         answer: dict[str, Any] = result.structured_content
         return answer
 

@@ -23,7 +23,7 @@ from swarm.journal.bodies import CheckpointBody, Version, WritesBody, pack
 from swarm.journal.commit import Cursor
 from swarm.journal.decoding import Channels, as_tuple, assemble_channels, config_of
 from swarm.journal.reading import StoredCheckpoint
-from swarm.journal.records import Kind, Record, Thread
+from swarm.journal.records import Kind, Record, Thread, identifier
 from swarm.journal.values import Encoder, Value
 from swarm.journal.writer import Writer
 
@@ -68,7 +68,7 @@ class Checkpoints:
         thread, ns, parent_id = self._address(config)
         metadata = get_checkpoint_metadata(config, metadata)
         frame = serde.dumps_typed(({**checkpoint, "channel_values": None}, metadata))
-        run_id = str(metadata["run_id"]) if metadata.get("run_id") else None
+        run_id = identifier(metadata["run_id"], "run id") if metadata.get("run_id") else None
         values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
 
         async def encode(cursor: Cursor) -> list[Record]:
@@ -120,7 +120,9 @@ class Checkpoints:
 
     def _address(self, config: RunnableConfig) -> tuple[Thread, str, str | None]:
         given = config["configurable"]
-        return (self.writer.thread(given["thread_id"]), given.get("checkpoint_ns", ""), given.get("checkpoint_id"))
+        ns = identifier(given.get("checkpoint_ns") or "", "namespace")
+        checkpoint_id = identifier(given["checkpoint_id"], "checkpoint id") if given.get("checkpoint_id") else None
+        return self.writer.thread(given["thread_id"]), ns, checkpoint_id
 
     async def _load(
         self, thread: Thread, ns: str, checkpoint_id: str | None

@@ -79,7 +79,7 @@ def _obtain(client: ollama.Client, model: str) -> None:
         else:
             _pull(client, tag)
     except (ollama.ResponseError, httpx.HTTPError, OSError, ValueError) as error:
-        raise Unavailable(f"Could not get the model {model} ({first_line(error)[:160]}).") from error
+        raise Unavailable(f"Could not get the model {model} ({first_line(error).rsplit(': ', 1)[-1]}).") from error
 
 
 def _pull(client: ollama.Client, tag: str) -> None:

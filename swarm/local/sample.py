@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dateutil.relativedelta import relativedelta
 
 TABLE = "revenue"
-LABEL = "Made-up sample data from `swarm demo`."
+LABEL = "Made-up sample data, loaded by the demo."
 NOTES_SOURCE = "made-up-market-notes.md"
 QUESTION = (
     "Which three regions grew fastest in revenue over the past six months, "
@@ -24,7 +24,7 @@ class Row(NamedTuple):
 
 def rows(today: date) -> list[Row]:
     """The last 24 whole months."""
-    chance = random.Random(2)
+    chance = random.Random(5)
     made = []
     for region in _REGIONS:
         size, monthly_growth = chance.uniform(40_000, 300_000), chance.uniform(-0.01, 0.05)

@@ -8,16 +8,21 @@ MAX_TOKENS = 200
 _TURNS = [
     (
         "system",
-        "Answer the question in one sentence, using only the facts. Keep every name and number exactly as given, "
-        "in the same order. Add no other names, numbers, units or reasons.",
+        "Turn the facts into one sentence. Give every name with its number, exactly as given and in the same order. "
+        "Add no other names, numbers, units or reasons.",
     ),
+    ("user", "Highest total parcels: Harbour with 5,120, Hilltop with 4,007 and Quay with 310."),
     (
-        "user",
-        "Question: Which two depots had the most parcels?\n"
-        "Facts: Highest total parcels: Harbour with 5,120 and Hilltop with 4,007.",
+        "assistant",
+        "Harbour had the highest total parcels with 5,120, followed by Hilltop with 4,007 and Quay with 310.",
     ),
-    ("assistant", "Harbour had the most parcels with 5,120, followed by Hilltop with 4,007."),
-    ("user", "Question: What is the average weight?\nFacts: The average weight is 12.75."),
+    ("user", "Lowest growth in total visits: Kiosk fell 2.5% and Arcade grew 1.0%."),
+    ("assistant", "Kiosk had the lowest growth in visits, as it fell 2.5%, followed by Arcade, which grew 1.0%."),
+    ("user", "Highest growth in total calls: Annex grew 7.2%."),
+    ("assistant", "Annex had the highest growth in calls, as it grew 7.2%."),
+    ("user", "Total weight: Crates with 80.5 and Sacks with 12."),
+    ("assistant", "The total weight was 80.5 for Crates and 12 for Sacks."),
+    ("user", "The average weight is 12.75."),
     ("assistant", "The average weight is 12.75."),
 ]
 
@@ -26,7 +31,7 @@ async def analyst(state: State) -> State:
     finding = next(iter(state["findings"]), None)
     if finding is None or not facts.facts_of(finding):
         return {"draft": None}  # a model that is given no figures makes some up
-    request = f"Question: {finding.question}\nFacts: {facts.summary(finding)}"
+    request = facts.summary(finding)
     if state["objections"]:
         request += f"\nAn earlier answer was rejected: {state['draft']}\nThe reasons: {' '.join(state['objections'])}"
     draft = await model.write([*_TURNS, ("user", request)], MAX_TOKENS) or "(no complete answer)"

@@ -8,6 +8,7 @@ from langgraph.types import Command
 from swarm.analyst import free_sql, memory, model, planning
 from swarm.analyst.agents.diagnostics import wait_or_give_up
 from swarm.analyst.grounding import Grounding, ground
+from swarm.analyst.language import clauses
 from swarm.analyst.plan import Plan
 from swarm.analyst.state import Finding, State, asked
 from swarm.durable.tools import Tools, as_run_user
@@ -23,13 +24,15 @@ async def sql_specialist(state: State) -> Command[str]:
             findings = [await _answer(tools, text, state["status"]["engine"]) for text in asked(state["parts"], "data")]
     except Unavailable as error:
         return await wait_or_give_up(state, str(error))
-    progress = [
-        f"SQL specialist: {finding.problem}"
-        if finding.problem
-        else f"SQL specialist: {len(finding.rows)} rows from {finding.table}, by {'a plan' if finding.plan else 'free SQL'}"
-        for finding in findings
-    ]
+    for later in findings[1:]:
+        if clauses.points_back(later.question):
+            later.doubts.append(f"'{later.question}' was answered by itself, not for the rows of the part before it.")
+    progress = [f"SQL specialist: {finding.problem or _outcome(finding)}" for finding in findings]
     return Command(goto="analyst", update={"findings": findings, "progress": progress})
+
+
+def _outcome(finding: Finding) -> str:
+    return f"queried {finding.table} by {'a typed plan' if finding.plan else 'free SQL'}"
 
 
 async def _answer(tools: Tools, question: str, engine: str) -> Finding:

@@ -1,6 +1,7 @@
 """Splits a question into its parts, and says what each needs where its words leave no doubt."""
 
 import re
+from itertools import pairwise
 from typing import Literal
 
 from swarm.analyst.language import vocabulary as vocab
@@ -12,11 +13,18 @@ Need = Literal["data", "research", "cluster"]
 _OPENS_A_QUESTION = "is|are|was|were|does|do|did|has|have|can|could|how|why|what|which|who|whether|tell|say|explain"
 _BOUNDARY = re.compile(
     rf"(?<=[?;])\s+|(?<=\w\w[.!])\s+(?=[A-Z])|\s+[-\N{{EN DASH}}\N{{EM DASH}}]+\s+|\N{{EM DASH}}"
-    rf"|,?\s+(?:and|but|also)\s+(?:then\s+|also\s+)?(?=(?:{_OPENS_A_QUESTION})\b)"
+    rf"|,?\s+(?:and|but|also)\s+(?:then\s+|also\s+)?(?=(?:{_OPENS_A_QUESTION}|\w+ (?:me )?(?:whether|if|why))\b)"
 )
 _CALCULATION = vocab.HIGHEST.union(vocab.LOWEST, vocab.BEST, vocab.WORST, vocab.AGGREGATES, ["many", "count"])
 _GROWTH = vocab.RISE | vocab.FALL | vocab.CHANGE
 
+
+_ASKS_NOTHING_NEW = words.FILLER | _GROWTH | vocab.PERCENT | {"numbers"}
+# A second part that does not begin as a question: "..., given the state of the market".
+_TOWARDS_THE_MARKET = re.compile(
+    r"(?:,|\band|(?=\b(?:compared|relative|versus|against)\b))\s*(?=[^,]*\b(?:the|[A-Z]\w+) (?:market|industry)\b)"
+    r"(?<=.{25})"
+)
 
 MAX_QUESTION_CHARACTERS = 2000
 MAX_PARTS = 6
@@ -32,11 +40,24 @@ def clean(question: object) -> str:
 
 
 def split(question: str) -> list[str]:
-    return [part.strip(" ,;") for part in _BOUNDARY.split(question) if words.split(part)]
+    clauses = _BOUNDARY.split(question)
+    if _said(clauses[0]) & _CALCULATION:
+        clauses[:1] = _TOWARDS_THE_MARKET.split(clauses[0], 1)
+    clauses = [clause.strip(" ,;") for clause in clauses if words.split(clause)]
+    # "And by how much?" asks for the figures that any answer has.
+    return clauses[:1] + [clause for clause in clauses[1:] if not _said(clause) <= _ASKS_NOTHING_NEW]
+
+
+def points_back(clause: str) -> bool:
+    return bool(_said(clause) & {"it", "its", "that", "their", "those", "them", "they", "these", "each"})
+
+
+def _said(clause: str) -> set[str]:
+    return {word.lower.removesuffix("'s") for word in words.split(clause)}
 
 
 def evident_need(clause: str, *, is_first: bool) -> Need | None:
-    said = {word.lower for word in words.split(clause)}
+    said = _said(clause)
     calculates = bool(said & _CALCULATION)
     if said & vocab.CLUSTER and said & {"cluster", "database", "slow", "down"} and not said & vocab.CAUSE:
         return "cluster"
@@ -55,9 +76,7 @@ def topic(clause: str, *, named: bool = True) -> list[str]:
     """The stems that say which market is meant: saas, in "this year's SaaS market"."""
     said = words.split(clause)
     plain = words.FILLER.union(vocab.CAUSE, vocab.OUTSIDE, ["year's", "wider", "broader", "general", "global", "s"])
-    before_market = [
-        one for one, after in zip(said, said[1:], strict=False) if after.lower.removesuffix("'s") in vocab.MARKET
-    ]
+    before_market = [one for one, after in pairwise(said) if after.lower.removesuffix("'s") in vocab.MARKET]
     names = [word for word in said if word.is_name and named]
     return sorted(
         {word.stem for word in before_market + names if word.lower not in plain and not word.text[0].isdigit()}

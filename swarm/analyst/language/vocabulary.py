@@ -1,6 +1,6 @@
 """Business English: which words ask for the same thing."""
 
-from swarm.analyst.language.words import stem
+from swarm.analyst.language.words import name_parts, stem
 
 
 def _words(text: str) -> frozenset[str]:
@@ -36,8 +36,9 @@ NEGATION = _words(
 # A plan has no place for what these ask.
 BEYOND_A_PLAN = _words(
     "above below exceed exceeded exceeding exceeds under more less fewer greater higher lower between median share"
-    " proportion ratio fraction cumulative running moving difference deviation correlation percentile first second third"
-    " earliest newest oldest longest shortest cheapest before after since until starting containing contains absolute"
+    " proportion ratio fraction cumulative running moving difference deviation correlation percentile first second"
+    " third earliest newest oldest longest shortest cheapest before after since until starting containing contains"
+    " absolute"
 )
 PERCENT = _words("percent percentage pct")
 GRAINS = {
@@ -57,7 +58,7 @@ CAUSE = _words(
 CLUSTER = _words("cluster node nodes replica replicas replication healthy overloaded queries")
 
 MEASURES = {
-    "revenue": "revenue sales turnover income takings billings bookings receipts mrr arr amount money spend spent value",
+    "revenue": "revenue sales turnover income takings billings bookings mrr arr amount money spend spent value",
     "quantity": "quantity qty units volume pieces",
     "price": "price",
     "cost": "cost expense expenditure spending",
@@ -85,6 +86,14 @@ NOT_ADDITIVE = frozenset(map(stem, _words("price rate ratio score rating age per
 # Parts of a column's name that say how it is stored rather than what it holds.
 IDENTIFIER = _words("id no nr num number code key")
 PLAIN_SUFFIX = IDENTIFIER | _words("name label total sum count usd eur gbp chf jpy k m in of sold")
+
+
+def concept_of_column(name: str) -> str | None:
+    return concept(main_parts(name)[-1]) if name_parts(name) else None
+
+
+def main_parts(name: str) -> list[str]:
+    return [part for part in name_parts(name) if part not in PLAIN_SUFFIX] or name_parts(name)
 
 
 def concept(word: str) -> str | None:

@@ -1,0 +1,74 @@
+"""CockroachDB's introspection against PostgreSQL tables and an HTTP server shaped as its manual says.
+
+This shows that we read those shapes correctly. It is no result on CockroachDB.
+"""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from swarm.db.database import Database
+from swarm.db.engines import Cockroach
+from swarm.settings import Settings
+from tests.support.waiting import free_port
+
+
+@pytest.fixture
+async def db(url, sql, postgres_only):
+    sql("CREATE SCHEMA crdb_internal")
+    sql("CREATE FUNCTION has_system_privilege(text) RETURNS bool RETURN true")
+    sql("CREATE TABLE crdb_internal.cluster_sessions AS SELECT generate_series(1, 3) AS node_id")
+    sql(
+        "CREATE TABLE crdb_internal.cluster_queries"
+        " (query text, user_name text, application_name text, start timestamptz)"
+    )
+    sql("""INSERT INTO crdb_internal.cluster_queries VALUES
+           ('SELECT slow', 'ana', 'app', now() - INTERVAL '1 min'),
+           ('SELECT job', 'node', '$ internal-x', '2020-01-01')""")
+    async with Database(url) as db:
+        yield db
+
+
+async def test_nodes_from_gossip_or_else_from_the_url(db, sql):
+    closed = await Cockroach().cluster_status(db, Settings())
+    assert (closed.state, len(closed.nodes), closed.connections, closed.long_queries) == ("healthy", 1, 3, 1)
+    assert any("Only the nodes in the database URL" in line for line in closed.unknown)
+
+    sql(
+        "CREATE TABLE crdb_internal.gossip_nodes AS"
+        " SELECT n AS node_id, n::text AS address, n < 3 AS is_live FROM generate_series(1, 3) AS n"
+    )
+    assert (await Cockroach().cluster_status(db, Settings())).reason == "1 of 3 nodes is down"
+
+
+@pytest.mark.parametrize(("ranges", "state"), [(0, "degraded"), (4, "unavailable")])
+async def test_nodes_and_ranges_over_http(db, ranges, state):
+    class Node(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(f'# TYPE ranges_unavailable gauge\nranges_unavailable{{store="1"}} {ranges}\n'.encode())
+
+    with HTTPServer(("127.0.0.1", 0), Node) as node:
+        threading.Thread(target=node.serve_forever, daemon=True).start()
+        urls = f"http://127.0.0.1:{node.server_port}, http://127.0.0.1:{free_port()}"
+        status = await Cockroach().cluster_status(db, Settings(cockroach_http_urls=urls))
+        node.shutdown()
+    assert (status.state, [node.live for node in status.nodes]) == (state, [True, False])
+
+
+async def test_past_means_are_weighted_and_a_missing_privilege_is_named(db, sql):
+    sql("CREATE TABLE crdb_internal.statement_statistics (app_name text, metadata jsonb, statistics jsonb)")
+    for calls, mean in [(1, 10), (3, 2)]:
+        statistics = json.dumps({"statistics": {"cnt": calls, "svcLat": {"mean": mean}}})
+        sql(
+            "INSERT INTO crdb_internal.statement_statistics VALUES ('app', '{\"query\": \"SELECT _\"}', %s)",
+            [statistics],
+        )
+    sql("CREATE OR REPLACE FUNCTION has_system_privilege(text) RETURNS bool RETURN false")
+    slow = await Cockroach().slow_queries(db, 1, 10)
+    assert [(query.calls, query.mean_seconds) for query in slow.past] == [(4, 4)]
+    assert [query.query for query in slow.running] == ["SELECT slow"]
+    assert "VIEWACTIVITYREDACTED" in slow.unknown[0]

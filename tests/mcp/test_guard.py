@@ -1,0 +1,54 @@
+import pytest
+
+from mcp_server.guard import check
+from swarm.errors import BadInput
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT 1;",
+        "-- why\nSELECT 'DELETE; pg_sleep(1)' AS \"drop table\"",
+        "WITH a AS (WITH b AS (SELECT 1 AS n) SELECT * FROM b) SELECT n, rank() OVER (ORDER BY n) FROM a",
+        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY x), extract(year FROM d), trim(s) FROM t",
+        "SELECT d AT TIME ZONE 'UTC', substring(s FROM 2), coalesce(a, b), tags[1] FROM t WHERE s SIMILAR TO 'a%'",
+        "SELECT s.day, e.value FROM generate_series(1, 3) AS s (day), jsonb_each('{}') AS e",
+        "VALUES (1) UNION TABLE t",
+    ],
+)
+def test_reads_pass(sql):
+    check(sql)
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason"),
+    [
+        ("", "one statement"),
+        ("/* x */ SELECT 1; COMMIT; DELETE FROM t", "one statement"),
+        ("DELETE FROM t", "Only SELECT"),
+        ("EXPLAIN ANALYZE DELETE FROM t", "Only SELECT"),
+        ("SET ROLE postgres", "Only SELECT"),
+        ("WITH gone AS (DELETE FROM t RETURNING *) SELECT * FROM gone", "writes"),
+        ("WITH a AS (SELECT 1) UPDATE t SET x = 1", "Only SELECT"),
+        ("SELECT * INTO copy FROM t", "writes"),
+        ("SELECT * FROM (SELECT * FROM t FOR UPDATE) AS locked", "FOR UPDATE"),
+        ("SELECT * FROM [DELETE FROM t RETURNING id]", "does not parse"),
+        ("UPSERT INTO t VALUES (1)", "does not parse"),
+        ("SELECT set_config('role', 'postgres', false)", "set_config"),
+        ("SELECT * FROM pg_sleep(9)", "pg_sleep"),
+        ("SELECT 1 ORDER BY pg_catalog.\"setval\"('s', 1)", "setval"),
+        ("SELECT public.sum(1)", "public.sum"),
+        ("SELECT (9).pg_sleep", "pg_sleep"),
+        ("SELECT n.pg_sleep FROM generate_series(9, 9) AS n", "pg_sleep"),
+        ("SELECT * FROM crdb_internal.cluster_queries", "internal"),
+        ("SELECT * FROM system.public.users", "internal"),
+        ("SELECT 1\0; DROP TABLE t", "NUL"),
+        ("SELECT " + "1," * 60_000 + "1", "at most"),
+        ("SELECT " + "abs(" * 1900 + "1" + ")" * 1900, "nested"),
+        ("SELECT " + "1+" * 40_000 + "1", "operators"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_all_else_is_refused(sql, reason):
+    with pytest.raises(BadInput, match=reason):
+        check(sql)
