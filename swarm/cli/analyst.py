@@ -49,7 +49,7 @@ def demo() -> None:
                     *(",".join(map(str, row)) for row in [sample.Row._fields, *rows]), sep="\n", file=file, flush=True
                 )
                 csv = CsvFile(Path(file.name))
-            await tables.load(runs.db, runs.user, sample.TABLE, csv, replace=True, comment=sample.LABEL)
+                await tables.load(runs.db, runs.user, sample.TABLE, csv, replace=True, comment=sample.LABEL)
             await library.add(runs.db, runs.user, sample.NOTES_SOURCE, sample.notes(date.today()), sample.TABLE)
             note(f"Asking: {sample.QUESTION}")
             return await asking.ask(runs, sample.QUESTION, "refresh")
