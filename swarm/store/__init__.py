@@ -1,0 +1,1 @@
+"""LangGraph's long-term memory, on the same cluster as the journal."""
