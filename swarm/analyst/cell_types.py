@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache, partial
@@ -67,6 +67,16 @@ _READINGS: dict[str, Reading] = {
     "comma": partial(_number, ",", "."),
     **{order: partial(_date, formats) for order, formats in _DAY_FORMATS.items()},
 }
+
+
+def is_sum(total: str, cells: Iterable[str]) -> bool:
+    """With either decimal mark, and allowing for a spreadsheet's rounding of what it shows."""
+    left = {kind: Decimal(value) for kind in ("point", "comma") if (value := _READINGS[kind](total))}
+    slack = {kind: abs(value) / 1000 for kind, value in left.items()}
+    for cell in cells if left else ():
+        for kind in left:
+            left[kind] -= Decimal(_READINGS[kind](cell) or 0)
+    return any(abs(left[kind]) <= slack[kind] for kind in left)
 
 
 class ColumnGuess:

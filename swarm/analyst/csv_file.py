@@ -1,16 +1,16 @@
-"""Reads a CSV file twice: once to learn its columns' types, and once for its rows."""
+"""Reads a CSV file in several passes, so that types are judged on all of it and memory stays small."""
 
 import csv
 import gzip
 import re
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from swarm.analyst.cell_types import ColumnGuess, Reading
+from swarm.analyst.cell_types import ColumnGuess, Reading, is_sum
 from swarm.errors import BadInput
 
 BATCH_ROWS = 5000
@@ -31,14 +31,13 @@ class CsvFile:
     def __init__(self, path: Path, date_order: str | None = None) -> None:
         self._path = path
         self._separator = max(",;\t|", key=self._regularity)
+        self.notes: list[str] = []
         self._header_line, header = self._find_header()
         self._width = len(header)
-        self.notes: list[str] = []
-        self.row_count = 0
         guesses = [ColumnGuess(" ".join(name.split()), date_order, self._separator) for name in header]
         filled: set[int] = set()
-        for row in self._body():
-            self.row_count += 1
+        self.row_count = self._count_rows()
+        for row in islice(self._body(), self.row_count):
             for place, cell in enumerate(row):
                 if cell:
                     filled.add(place)
@@ -55,7 +54,10 @@ class CsvFile:
         self._check_names()
 
     def batches(self) -> Iterator[list[tuple[str | None, ...]]]:
-        rows = (tuple([read(row[place]) for _, _, place, read in self.columns]) for row in self._body())
+        rows = (
+            tuple([read(row[place]) for _, _, place, read in self.columns])
+            for row in islice(self._body(), self.row_count)
+        )
         while batch := list(islice(rows, BATCH_ROWS)):
             yield batch
 
@@ -87,24 +89,30 @@ class CsvFile:
         line, header = next((line, row) for line, row in sample if 2 * sum(map(bool, row)) > usual)
         if value := next((cell for cell in header if re.fullmatch(r"-?\d+[.,]\d+|\d{4}-\d\d-\d\d.*", cell)), None):
             raise BadInput(f"{self._path}: line {line} has the value {value}, so it does not look like a header.")
+        if above := [row for earlier, row in sample if earlier < line]:
+            if any(sum(map(bool, row)) > 1 for row in above) and any(map(str.isdecimal, header)):
+                raise BadInput(f"{self._path}: the first row names too few columns to be the header. Name them all.")
+            self.notes.append(f"Line {line} is the header, and what is above it was left out.")
         if len(header) > MAX_COLUMNS:
             raise BadInput(f"{self._path} has more than {MAX_COLUMNS} columns.")
         return line, header
 
     def _body(self) -> Iterator[list[str]]:
-        held: list[str] = []  # one row behind, to know the last when it comes
         for line, row in self._rows(self._separator):
-            if line <= self._header_line:
-                continue
-            if len(row) < self._width or any(row[self._width :]):
-                raise BadInput(f"{self._path}: line {line} has {len(row)} columns, and the header {self._width}.")
-            if held:
-                yield held
-            held = row[: self._width]
-        if held and not _TOTAL.fullmatch(next(filter(None, held))):
-            yield held
-        elif held and (note := "The last row is a total, and was left out.") not in self.notes:
-            self.notes.append(note)
+            if line > self._header_line:
+                if len(row) < self._width or any(row[self._width :]):
+                    raise BadInput(f"{self._path}: line {line} has {len(row)} columns, and the header {self._width}.")
+                yield row[: self._width]
+
+    def _count_rows(self) -> int:
+        """Without a last row that is called a total, and is one."""
+        count, last = next(iter(deque(enumerate(self._body(), 1), maxlen=1)), (0, []))
+        if count and _TOTAL.fullmatch(next(filter(None, last))):
+            for place, cell in enumerate(last):
+                if is_sum(cell, (row[place] for row in islice(self._body(), count - 1))):
+                    self.notes.append("The last row is the total of the others, and was left out.")
+                    return count - 1
+        return count
 
     def _check_names(self) -> None:
         for name, count in Counter(column.name.lower() for column in self.columns).items():

@@ -133,6 +133,8 @@ def _possible_values(grounding: Grounding) -> set[str]:
         m.word.start for m in grounding.mentions if m.fit < MAIN
     }
     unexplained |= {word.start for word in said if word.is_name or word.text in grounding.cues.beyond}
+    # "Shipped" may be just a verb, or a status.
+    unexplained |= {word.start for word in said if word.lower.endswith(("ed", "paid", "sold"))}
     return {
         grounding.question[run[0].start : run[-1].end].lower().removesuffix("'s")
         for start in range(len(said))

@@ -10,7 +10,17 @@ from swarm.analyst.state import Finding, Passage
 
 DAYS_PER_MONTH = 365.25 / 12
 
-_PERCENT = re.compile(r"(?<![\w.,])([-+]?\d+(?:\.\d+)?)\s*(?:%|percent\b|per cent\b)")
+_PERCENT = r"(?<![\w.,])(?P<percent>[-+]?\d+(?:\.\d+)?)\s*(?:%|percent\b|per cent\b)"
+_MOVE = rf"\b(?P<move>{'|'.join(vocab.RISE | vocab.FALL | {'up', 'down'})})\b"
+_BETWEEN = (
+    "by|at|of|is|was|a|an|about|around|roughly|nearly|only|just|some|rate|annual|annually|yearly|estimated|expected"
+    r"|forecast|to be|strongly|slowly|steadily|this year|last year|in \d{4}|for \d{4}"
+)
+# A percentage counts only where a word for growth or decline governs it.
+_RATES = [
+    re.compile(rf"{_MOVE}:?(?: (?:{_BETWEEN}))* {_PERCENT}", re.IGNORECASE),
+    re.compile(rf"{_PERCENT}(?: (?:annual|yearly|market))? {_MOVE}", re.IGNORECASE),
+]
 _SPANS = [(6, r"six[- ]months?|6[- ]months?|half|\bH[12]\b"), (3, r"quarter|\bQ[1-4]\b"), (1, r"(?:a|per|each) month")]
 _YEARLY = r"year[- ]o(?:n|ver)[- ]year|\byoy\b|annual|(?:a|per) year\b"
 _PLACE = re.compile(r"\b(?:[Ii]n|[Aa]cross|for) (?:the )?([A-Z][\w-]+)|\b([A-Z][\w-]+)(?: [A-Z]\w+)? (?:market|sector)")
@@ -90,18 +100,14 @@ def _figures(passage: Passage, topic: list[str], today: date) -> list[Figure]:
     for sentence in words.sentences(passage.text):
         said = words.split(sentence)
         lower = {word.lower.removesuffix("'s") for word in said}
-        match = _PERCENT.search(sentence)
+        match = _RATES[0].search(sentence) or _RATES[1].search(sentence)
         if not match or not lower & _ABOUT_A_MARKET or lower & _NOT_ITS_GROWTH:
             continue
         others = clauses.topic(sentence, named=False)
         if topic and others and not {word.stem for word in said}.intersection(topic):
             continue  # another market's
-        moves = [word for word in said if word.lower in vocab.RISE | vocab.FALL | {"up", "down"}]
-        if not moves or re.search(r"\bfrom\s*$", sentence[: match.start()]):
-            continue
-        verb = min(moves, key=lambda word: abs(word.start - match.start()))
-        falls = verb.lower in vocab.FALL | {"down"} and not re.search(r"\bto\s*$", sentence[: match.start()])
-        percent = -abs(float(match[1])) if falls else float(match[1])
+        percent = float(match["percent"])
+        percent = -abs(percent) if match["move"].lower() in vocab.FALL | {"down"} else percent
         spans = (months for months, pattern in _SPANS if re.search(pattern, sentence, re.IGNORECASE))
         months = 12 if re.search(_YEARLY, sentence, re.IGNORECASE) else next(spans, 12)
         years = [phrase.start.year for phrase in periods.find(sentence, today)[0] if phrase.start]

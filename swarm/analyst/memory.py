@@ -108,12 +108,12 @@ async def _meaning_now(tools: Tools, text: str, today: date) -> str | None:
 
 
 def _covers(old: str, new: str, today: date) -> bool:
-    """Whether the old report's research answers the new question's: no other market, and no other year."""
+    """Whether the old report's research answers the new question's: no other market, cause or year."""
     if not new:
         return True
     old_periods, new_periods = (periods.find(text, today)[0] for text in (old, new))
     same_time = not (old_periods and new_periods) or old_periods == new_periods
-    return bool(old) and same_time and set(clauses.topic(new)) <= set(clauses.topic(old))
+    return bool(old) and same_time and clauses.causes(new, today) <= clauses.causes(old, today)
 
 
 async def _still_holds(

@@ -17,6 +17,9 @@ from swarm.durable.tools import Tools
 MAX_PLANS = 40
 DEFAULT_LIMIT = 10
 
+# Before "order" in "the average order value" or "average revenue per order": an average of totals, not of rows.
+_AVERAGE_OF_TOTALS = re.compile(r"\b(?:average|avg|mean|per|an?) $", re.IGNORECASE)
+
 
 class Inexpressible(Exception):
     """No plan holds all of the question, so it needs free SQL."""
@@ -122,7 +125,12 @@ def _measures(grounding: Grounding) -> list[Measure]:
     cues = grounding.cues
     mentioned, things = _kinds(grounding)
     if _counts_things(grounding):
-        if mentioned or cues.aggregate not in (None, "sum"):
+        # "How many regions grew" counts the rows of another result.
+        if (
+            mentioned
+            or cues.aggregate not in (None, "sum")
+            or (cues.growth and "how many" in grounding.question.lower())
+        ):
             return []
         counted = [name for mention in things if mention.word == cues.counted for name in mention.columns]
         return [Measure(aggregate="count", columns=(name,)) for name in counted] or [Measure(aggregate="count")]
@@ -188,6 +196,8 @@ def _groupings(grounding: Grounding, filters: tuple[Filter, ...]) -> list[tuple[
     counted = cues.counted if _counts_things(grounding) else None
     things = [m for m in _kinds(grounding)[1] if m.word != counted and not pinned & set(m.columns)]
     things = [m for m in things if m.word not in grounding.table_words] or things
+    if cues.aggregate == "avg" and any(_AVERAGE_OF_TOTALS.search(grounding.question[: m.word.start]) for m in things):
+        raise Inexpressible
     choices = [[Group(column=name) for name in names] for names in dict.fromkeys(tuple(m.columns) for m in things)]
     if cues.grain:
         grain = vocab.GRAINS[cues.grain.lower]
@@ -237,7 +247,11 @@ async def _times(
         return [(None, None, None)]
     columns = [column.name for column in table.columns if column.is_time]
     columns = [name for name in columns if any(name in m.columns for m in grounding.mentions)] or columns
-    if not columns or len(phrases) > 2 or (len(phrases) == 2 and not (cues.growth and all(p.start for p in phrases))):
+    if (
+        not columns
+        or len(phrases) > 2
+        or (len(phrases) == 2 and not (cues.growth and all(p.start and p.length == phrases[0].length for p in phrases)))
+    ):
         raise Inexpressible
     times: list[tuple[str | None, Period | None, Period | None]] = []
     for column in columns:

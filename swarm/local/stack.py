@@ -101,6 +101,8 @@ def _configured(existing: State | None, options: Options, given: Settings) -> St
         state.own_database_url = None
     # After `eval "$(swarm env)"` the variable holds this stack's own login.
     if given.database_url and state.service_login not in given.database_url:
+        if "//swarm_service_" in given.database_url:
+            raise BadInput("SWARM_DATABASE_URL is from another stack's `swarm env`. Unset it and SWARM_TOKEN.")
         state.own_database_url = given.database_url
     if options.workers is not None:
         state.workers = options.workers

@@ -90,6 +90,8 @@ def test_growth_and_order_are_recomputed():
         ("The SaaS market grew 21%. The SaaS market in Asia grew 96%.", [10], "mostly our own work"),
         ("The SaaS market grew 21%. The SaaS market in North grew 69%.", [30], "in line"),
         ("The SaaS market grew 21%. Others say that the SaaS market grew 96%.", [10, 40], "disagree"),
+        ("The SaaS market, where three vendors hold 60% of sales, grew 21%.", [10], "mostly our own work"),
+        ("The SaaS market grew, and 60% of buyers are new.", None, None),
         ("The SaaS market grew 50% in 2019.", None, None),
         ("SaaS is fine. The hardware market grew 21%.", None, None),
         ("Our SaaS market share grew 21%.", None, None),

@@ -41,6 +41,7 @@ def test_files_as_people_save_them(tmp_path, content):
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("region,amount,,,\nNorth,10,a,b,c\nSouth,20,d,e,f\n", "too few columns"),
         ("a,A\n1,2\n", "used twice"),
         ("day,n\n01/02/2026,1\n", "--dates"),
         ("a;n\nx;1.234\n", "decimals or thousands"),
@@ -52,6 +53,10 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_what_is_ambiguous_or_broken_names_its_cause(tmp_path, content, cause):
     with pytest.raises(BadInput, match=cause):
         read(tmp_path, content)
+
+
+def test_a_vendor_named_total_is_kept(tmp_path):
+    assert read(tmp_path, "vendor,n\nShell,10\nBP,20\nTotal,7\n")[1][-1] == ("Total", "7")
 
 
 def test_a_type_is_judged_on_the_whole_file(tmp_path):

@@ -27,6 +27,10 @@ async def solve(company, question):
         ),
         ("Bottom 2 territories by growth in the last half year", [["Dogwood", -20], ["Alder", 10]]),
         ("Which territory's bookings fell the most in the last 6 months?", [["Dogwood", -20]]),
+        ("Which territory's bookings went down the most in the past six months?", [["Dogwood", -20]]),
+        ("Which region had the highest growth rate in the past six months?", [["Birch", 100]]),
+        ("How many units were sold today?", [[None]]),
+        ("How many units were sold last week?", [[None]]),
         ("How did bookings change in elm park over the last six months?", [[25]]),
         ("Total bookings for Birch in the past 2 months", [[4000]]),
         ("Which two countries bought the most units?", [["New Zealand", 42], ["Côte d'Ivoire", 15], ["France", 15]]),
@@ -72,6 +76,10 @@ async def test_what_the_data_lacks_is_declined(company, question, reason):
         "Which countries did not buy the most units?",
         "The top and bottom country by units",
         "List the countries",
+        "Total quantity from April 2025 to now",
+        "Total quantity through April 2025",
+        "What is the average order quantity in France?",
+        "How many territories grew over the past six months?",
     ],
 )
 async def test_a_plan_never_drops_part_of_a_question(company, question):
@@ -80,8 +88,18 @@ async def test_a_plan_never_drops_part_of_a_question(company, question):
 
 
 async def test_a_word_that_matches_nothing_is_a_doubt(company):
-    _, options = await solve(company, "Which country bought the most refurbished units?")
-    assert "'refurbished'" in options.doubts[0]
+    for word in ("refurbished", "recent"):
+        _, options = await solve(company, f"Which country bought the most {word} units?")
+        assert f"'{word}'" in options.doubts[0]
+
+
+def test_a_part_that_leans_on_the_first_is_noticed():
+    first, today = "Which regions grew fastest in the past six months?", date.today()
+    assert clauses.leans_on(first, "which grew slowest?", today)
+    assert clauses.leans_on(first, "what was total revenue?", today)
+    assert not clauses.leans_on(first, "what was total revenue in 2025?", today)
+    assert clauses.split("What was revenue in 2025, and did it grow?") == ["What was revenue in 2025", "did it grow?"]
+    assert clauses.causes("does our new pricing explain it?", today) > clauses.causes("is it our own work?", today)
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,10 @@ async def sql_specialist(state: State) -> Command[str]:
     except Unavailable as error:
         return await wait_or_give_up(state, str(error))
     for later in findings[1:]:
-        if clauses.points_back(later.question):
-            later.doubts.append(f"'{later.question}' was answered by itself, not for the rows of the part before it.")
+        if clauses.leans_on(findings[0].question, later.question, date.today()):
+            later.doubts.append(
+                f"'{later.question}' was answered by itself, without the subject and period of the part before it."
+            )
     progress = [f"SQL specialist: {finding.problem or _outcome(finding)}" for finding in findings]
     return Command(goto="analyst", update={"findings": findings, "progress": progress})
 

@@ -1,11 +1,12 @@
 """Splits a question into its parts, and says what each needs where its words leave no doubt."""
 
 import re
+from datetime import date
 from itertools import pairwise
 from typing import Literal
 
+from swarm.analyst.language import cues, periods, words
 from swarm.analyst.language import vocabulary as vocab
-from swarm.analyst.language import words
 from swarm.errors import BadInput
 
 Need = Literal["data", "research", "cluster"]
@@ -19,7 +20,28 @@ _CALCULATION = vocab.HIGHEST.union(vocab.LOWEST, vocab.BEST, vocab.WORST, vocab.
 _GROWTH = vocab.RISE | vocab.FALL | vocab.CHANGE
 
 
-_ASKS_NOTHING_NEW = words.FILLER | _GROWTH | vocab.PERCENT | {"numbers"}
+_ASKS_NOTHING_NEW = words.FILLER | vocab.PERCENT | {"numbers"}
+_MARKET_OR_US = words.FILLER.union(
+    vocab.CAUSE,
+    vocab.MARKET,
+    _GROWTH,
+    [
+        "work",
+        "something",
+        "down",
+        "internal",
+        "general",
+        "wider",
+        "broader",
+        "trend",
+        "trends",
+        "conditions",
+        "team",
+        "mostly",
+        "mainly",
+        "rather",
+    ],
+)
 # A second part that does not begin as a question: "..., given the state of the market".
 _TOWARDS_THE_MARKET = re.compile(
     r"(?:,|\band|(?=\b(?:compared|relative|versus|against)\b))\s*(?=[^,]*\b(?:the|[A-Z]\w+) (?:market|industry)\b)"
@@ -45,11 +67,21 @@ def split(question: str) -> list[str]:
         clauses[:1] = _TOWARDS_THE_MARKET.split(clauses[0], 1)
     clauses = [clause.strip(" ,;") for clause in clauses if words.split(clause)]
     # "And by how much?" asks for the figures that any answer has.
-    return clauses[:1] + [clause for clause in clauses[1:] if not _said(clause) <= _ASKS_NOTHING_NEW]
+    nothing_new = _ASKS_NOTHING_NEW | (_GROWTH if clauses and _said(clauses[0]) & _GROWTH else set())
+    return clauses[:1] + [clause for clause in clauses[1:] if not _said(clause) <= nothing_new]
 
 
-def points_back(clause: str) -> bool:
-    return bool(_said(clause) & {"it", "its", "that", "their", "those", "them", "they", "these", "each"})
+def leans_on(first: str, clause: str, today: date) -> bool:
+    """Whether a later part takes its subject or its period from the first."""
+    own = cues.read(clause, today)
+    points_back = _said(clause) & {"it", "its", "that", "their", "those", "them", "they", "these", "each"}
+    return bool(points_back or not own.terms or (cues.read(first, today).periods and not own.periods))
+
+
+def causes(clause: str, today: date) -> set[str]:
+    """The stems of what a part asks about, beyond "is it the market or us?"."""
+    said = words.split(periods.find(clause, today)[1])
+    return {word.stem for word in said if word.lower.removesuffix("'s") not in _MARKET_OR_US}
 
 
 def _said(clause: str) -> set[str]:

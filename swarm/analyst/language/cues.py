@@ -37,7 +37,27 @@ class Cues:
     counted: Word | None = None
 
 
+# Each becomes one word (None: its first), padded so that the others keep their places.
+_IDIOMS = [
+    (r"(?:went|gone|go|goes|going|is|are|was|were|trending|trended) up(?! to)", "rose"),
+    (r"(?:went|gone|go|goes|going|is|are|was|were|trending|trended) down(?! to)", "fell"),
+    (r"(?:growth|increase) (?:rates?|trends?|speed)|(?:rates?|speed|pace) of (?:growth|increase)", "growth"),
+    (r"(?:fastest|quickest|slowest|highest) (?:rates?|speed)", None),
+    (r"(?:add|added|sum|summed) up", "sum"),
+    (r"(?:break|broken)(?: \w+)? down|so far|in (?:descending )?order|(?:our|the) business", ""),
+]
+
+
+def _without_idioms(text: str) -> str:
+    for pattern, word in _IDIOMS:
+        for match in re.finditer(rf"\b(?:{pattern})\b", text, re.IGNORECASE):
+            plain = match[0].split()[0] if word is None else word
+            text = text[: match.start()] + plain.ljust(len(match[0])) + text[match.end() :]
+    return text
+
+
 def read(text: str, today: date) -> Cues:
+    text = _without_idioms(text)
     if vocab.RISE.union(vocab.FALL, vocab.CHANGE) & {word.lower for word in words.split(text)}:
         text = _AGAINST_THE_PERIOD_BEFORE.sub(lambda match: "~" * len(match[0]), text)  # growth means that anyway
     phrases, text = periods.find(text, today)

@@ -29,8 +29,9 @@ _PHRASE = re.compile(
       | (?:(?:{_BACK})\s+(?P<count>{_COUNT})|(?:over|in|during)\s+(?P<bare>{_COUNT}))[- ](?P<unit>{_UNIT})s?
       | (?P<adjective>{_COUNT})-(?P<adjective_unit>{_UNIT})
       | (?:the\s+last|past|trailing|latest|most\ recent)\s+(?P<rolling>{_UNIT})
-      | (?P<which>this|last|previous)\s+(?P<calendar>month|quarter|year)(?:'s)?
+      | (?P<which>this|last|previous)\s+(?P<calendar>week|month|quarter|year)(?:'s)?
       | (?P<to_date>year[- ]to[- ]date|ytd)
+      | (?P<day>today|yesterday)
       | (?P<iso>{_YEAR}-\d\d-\d\d)
       | q(?P<quarter>[1-4])(?:\s+of)?\s+(?P<quarter_year>{_YEAR})
       | (?P<month>{"|".join(_MONTHS)})\.?(?:\s+of)?,?\s+(?P<month_year>{_YEAR})
@@ -98,10 +99,15 @@ def _phrase(match: re.Match[str], today: date) -> Phrase:
         return Phrase("rolling", _length(1, part["rolling"]))
     if "calendar" in part or "to_date" in part:
         unit = part.get("calendar", "year")
-        start = date(today.year, today.month - (today.month - 1) % _UNIT_MONTHS[unit], 1)
+        if unit == "week":
+            start = today - today.weekday() * DAY
+        else:
+            start = date(today.year, today.month - (today.month - 1) % _UNIT_MONTHS[unit], 1)
         return Phrase(
             "calendar", _length(1, unit), start if part.get("which", "this") == "this" else start - _length(1, unit)
         )
+    if "day" in part:
+        return Phrase("calendar", _length(1, "day"), today - (part["day"] == "yesterday") * DAY)
     if "iso" in part:
         return Phrase("calendar", _length(1, "day"), date.fromisoformat(part["iso"]))
     if "quarter" in part:

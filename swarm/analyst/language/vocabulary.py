@@ -38,7 +38,7 @@ BEYOND_A_PLAN = _words(
     "above below exceed exceeded exceeding exceeds under more less fewer greater higher lower between median share"
     " proportion ratio fraction cumulative running moving difference deviation correlation percentile first second"
     " third earliest newest oldest longest shortest cheapest before after since until starting containing contains"
-    " absolute"
+    " absolute through onward onwards now"
 )
 PERCENT = _words("percent percentage pct")
 GRAINS = {
