@@ -11,7 +11,8 @@ import psycopg
 from langgraph.store.base import BaseStore
 from langgraph.store.postgres.aio import AsyncPostgresStore
 
-from swarm.store.store import SwarmStore
+from loadtest.throwaway import use_read_committed
+from swarm import SwarmStore
 
 CALLERS = 200
 ITEMS_EACH = 25
@@ -39,10 +40,7 @@ async def ours(url: str) -> AsyncIterator[BaseStore]:
 
 @contextlib.asynccontextmanager
 async def stock(url: str) -> AsyncIterator[BaseStore]:
-    async with await psycopg.AsyncConnection.connect(url, autocommit=True) as connection:
-        # It does not retry, so it gets the isolation level that it was written for.
-        name = connection.info.dbname
-        await connection.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = 'read committed'")
+    use_read_committed(url)
     async with AsyncPostgresStore.from_conn_string(
         url, pool_config={"min_size": 20, "max_size": 20}, index={"dims": DIMS, "embed": embed, "fields": ["topic"]}
     ) as store:

@@ -46,3 +46,9 @@ def database(server_url: str) -> Iterator[str]:
     finally:
         with psycopg.connect(server_url, autocommit=True) as admin:
             admin.execute(f"DROP DATABASE {name} {'CASCADE' if is_cockroach else 'WITH (FORCE)'}")
+
+
+def use_read_committed(url: str) -> None:
+    """A peer that does not retry gets the isolation level that it was written for."""
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {admin.info.dbname} SET default_transaction_isolation = 'read committed'")

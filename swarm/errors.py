@@ -26,7 +26,7 @@ class NotMigrated(SwarmError):
 
 
 class Conflict(SwarmError):
-    """Someone else appended to the thread first."""
+    """Someone else got there first: to a thread, a decision or an idempotency key."""
 
 
 class ThreadBusy(SwarmError):
@@ -39,6 +39,38 @@ class LeaseLost(SwarmError):
 
 class BlockedType(SwarmError):
     """Stored state names a class that may not be constructed."""
+
+
+class RuleViolation(SwarmError):
+    """A step or an update would break a rule on the state."""
+
+
+class NewerState(SwarmError):
+    """A later version of the graph has written to the thread."""
+
+    def __init__(self, thread_id: str, version: int, ours: int) -> None:
+        super().__init__(f"Thread {thread_id} is at version {version} of its graph, and this is version {ours}.")
+        self.version = version
+
+
+class CannotUpgrade(SwarmError):
+    """The thread cannot go on under this version of its graph."""
+
+
+class ArgumentsChanged(SwarmError):
+    """A call that is on record was repeated with other arguments."""
+
+
+class NotPerformed(SwarmError):
+    """Raise this from an effect to say that it certainly did not happen, so that it may be tried again."""
+
+
+class ChildFailed(SwarmError):
+    """A run that `delegate` started did not succeed."""
+
+
+class AttemptClosed(SwarmError):
+    """The attempt has paused or ended, so code that is left over from it may start nothing."""
 
 
 class DamagedJournal(SwarmError):

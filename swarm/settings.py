@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     model: str | None = None
     ollama_host: str | None = Field(None, validation_alias="OLLAMA_HOST")
     model_context: int = Field(8192, ge=2048)
+    model_concurrency: int = Field(4, ge=1)
     model_seconds: float = Field(180, gt=0)
     memory_threshold: float = Field(0.80, ge=0, le=1)
     health_wait_seconds: float = Field(60, ge=0)

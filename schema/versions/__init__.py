@@ -1,1 +1,1 @@
-"""Two branches: `journal` is all that a saver needs, and `fleet` is the rest."""
+"""Branches: `journal` for a saver, `store` and `vectors` for a store, and `fleet` for the rest."""

@@ -11,6 +11,7 @@ def upgrade() -> None:
     _users()
     _queue()
     _leases()
+    _durable_calls()
     _analyst()
 
 
@@ -56,9 +57,15 @@ def _queue() -> None:
             graph       TEXT NOT NULL,
             thread_id   TEXT NOT NULL,
             shard       INT4 NOT NULL,
+            priority    INT4 NOT NULL DEFAULT 0,
             status      TEXT NOT NULL DEFAULT 'pending',
             attempt     INT4 NOT NULL DEFAULT 0,
+            released    INT4 NOT NULL DEFAULT 0,  -- the last attempt that did not die
+            failures    INT4 NOT NULL DEFAULT 0,
+            min_version INT4 NOT NULL DEFAULT 1,  -- older versions of the graph leave it alone
             lease_id    UUID,
+            parent_id   UUID,
+            wait_id     UUID,                     -- its parent's wait
             error       TEXT,
             run_at      TIMESTAMPTZ NOT NULL DEFAULT now(),
             created_at  TIMESTAMPTZ NOT NULL DEFAULT now(),
@@ -74,12 +81,14 @@ def _queue() -> None:
         """,
         """
         CREATE UNIQUE INDEX IF NOT EXISTS ix_swarm_runs_one_active ON swarm_runs (tenant, thread_id)
-        WHERE status IN ('pending', 'running')
+        WHERE finished_at IS NULL
         """,
         """
-        CREATE INDEX IF NOT EXISTS ix_swarm_runs_due ON swarm_runs (graph, shard, run_at, run_id)
+        CREATE INDEX IF NOT EXISTS ix_swarm_runs_due ON swarm_runs (tenant, graph, shard, priority DESC, run_at, run_id)
         WHERE status = 'pending'
         """,
+        "CREATE INDEX IF NOT EXISTS ix_swarm_runs_later ON swarm_runs (run_at) WHERE status = 'scheduled'",
+        "CREATE INDEX IF NOT EXISTS ix_swarm_runs_children ON swarm_runs (wait_id, status) WHERE wait_id IS NOT NULL",
         "CREATE INDEX IF NOT EXISTS ix_swarm_runs_held ON swarm_runs (lease_id) WHERE status = 'running'",
         "CREATE INDEX IF NOT EXISTS ix_swarm_runs_recent ON swarm_runs (tenant, shard, created_at)",
         *ddl.engine().churn_options("swarm_runs"),
@@ -106,6 +115,57 @@ def _leases() -> None:
         )
         """,
         *ddl.engine().churn_options("swarm_heartbeats"),
+    )
+
+
+def _durable_calls() -> None:
+    ddl.execute(
+        """
+        CREATE TABLE IF NOT EXISTS swarm_waits (
+            wait_id    UUID PRIMARY KEY,
+            tenant     TEXT NOT NULL,
+            run_id     UUID NOT NULL,
+            kind       TEXT NOT NULL,
+            slot       BYTEA NOT NULL,
+            request    BYTEA NOT NULL,
+            status     TEXT NOT NULL DEFAULT 'open',
+            answer     BYTEA,
+            decided_by TEXT,
+            decided_at TIMESTAMPTZ,
+            is_news    BOOL NOT NULL DEFAULT false,  -- settled, and not yet in the run's journal
+            expires_at TIMESTAMPTZ,
+            created_at TIMESTAMPTZ NOT NULL DEFAULT now()
+        )
+        """,
+        "CREATE INDEX IF NOT EXISTS ix_swarm_waits_run ON swarm_waits (run_id)",
+        "CREATE INDEX IF NOT EXISTS ix_swarm_waits_open ON swarm_waits (kind, tenant) WHERE status = 'open'",
+        "CREATE INDEX IF NOT EXISTS ix_swarm_waits_expiry ON swarm_waits (expires_at) WHERE status = 'open'",
+        "CREATE INDEX IF NOT EXISTS ix_swarm_waits_news ON swarm_waits (run_id) WHERE is_news",
+        # One row for each business value of an effect with `per=`. Nothing deletes one that may have happened.
+        """
+        CREATE TABLE IF NOT EXISTS swarm_effects (
+            effect_key UUID PRIMARY KEY,
+            tenant     TEXT NOT NULL,
+            effect     TEXT NOT NULL,
+            per        TEXT NOT NULL,
+            arguments  TEXT NOT NULL,
+            call_id    UUID NOT NULL,
+            run_id     UUID NOT NULL,
+            outcome    BYTEA,
+            created_at TIMESTAMPTZ NOT NULL DEFAULT now(),
+            UNIQUE (tenant, effect, per)
+        )
+        """,
+        """
+        CREATE TABLE IF NOT EXISTS swarm_permits (
+            name     TEXT NOT NULL,
+            place    INT4 NOT NULL,
+            holder   UUID NOT NULL,
+            lease_id UUID NOT NULL,
+            PRIMARY KEY (name, place)
+        )
+        """,
+        *ddl.engine().churn_options("swarm_permits"),
     )
 
 

@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
 from swarm.analyst.model_names import ollama_tag
+from swarm.durable.limits import limit
 from swarm.errors import ModelFailed, TooLarge, first_line
 from swarm.journal.attempt import current_attempt
 
@@ -47,7 +48,7 @@ async def _call(turns: list[Turn], max_tokens: int, schema: dict[str, Any] | Non
         raise TooLarge(f"The prompt would not fit the model's {settings.model_context} tokens (SWARM_MODEL_CONTEXT).")
     try:
         chat = _chat(settings.model, settings.ollama_host, settings.model_context, max_tokens)
-        async with asyncio.timeout(settings.model_seconds):
+        async with limit(settings.model, settings.model_concurrency), asyncio.timeout(settings.model_seconds):
             return await (chat.with_structured_output(schema, include_raw=True) if schema else chat).ainvoke(turns)
     except TimeoutError:
         raise ModelFailed(f"The model {settings.model} did not answer within {settings.model_seconds:g} s.") from None

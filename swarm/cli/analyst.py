@@ -32,15 +32,15 @@ def demo() -> None:
     from swarm.analyst import library, tables
     from swarm.analyst.csv_file import CsvFile
     from swarm.cli import asking
-    from swarm.cli.session import signed_in
     from swarm.cli.stack import summary
     from swarm.local import sample, stack
+    from swarm.runtime.client import AsyncClient
 
     state = stack.up(stack.Options())
     rows = sample.rows(date.today())
 
     async def work() -> dict[str, Any]:
-        async with signed_in() as runs:
+        async with AsyncClient() as runs:
             if await tables.comment_on(runs.db, runs.user, sample.TABLE) not in (None, sample.LABEL):
                 raise BadInput(f"You have a table {sample.TABLE!r} of your own. Run the demo in another SWARM_HOME.")
             note(f"Loading a made-up table {sample.TABLE!r} and made-up market notes")
@@ -73,7 +73,7 @@ def ask(
 
     from swarm.analyst.language.clauses import clean
     from swarm.cli import asking
-    from swarm.cli.session import signed_in
+    from swarm.runtime.client import AsyncClient
 
     if reuse and refresh:
         raise BadInput("Choose --reuse or --refresh, not both.")
@@ -82,7 +82,7 @@ def ask(
     memory = "reuse" if reuse else "refresh" if refresh else "ask" if can_prompt else None
 
     async def work() -> dict[str, Any]:
-        async with signed_in() as runs:
+        async with AsyncClient() as runs:
             return await asking.ask(runs, question, memory)
 
     answer = asyncio.run(work())
@@ -108,14 +108,14 @@ def load(
 
     from swarm.analyst import library, tables
     from swarm.analyst.csv_file import CsvFile
-    from swarm.cli.session import signed_in
+    from swarm.runtime.client import AsyncClient
 
     if not file.is_file():
         raise BadInput(f"There is no file {file}.")
     name = file.name.lower().removesuffix(".gz")
 
     async def work() -> str:
-        async with signed_in() as runs:
+        async with AsyncClient() as runs:
             if file.suffix.lower() in (".md", ".markdown", ".txt"):
                 count = await library.add(runs.db, runs.user, file.name, _read_notes(file), table)
                 return f"Added {count} passages from {file.name} to your library."
@@ -155,14 +155,14 @@ def search(question: str, as_json: JsonFlag = False) -> None:
 
     from swarm.analyst import memory
     from swarm.analyst.language.clauses import clean
-    from swarm.cli.session import signed_in
     from swarm.durable.tools import as_token_holder
+    from swarm.runtime.client import AsyncClient
     from swarm.settings import Settings
 
     settings, question = Settings.load(), clean(question)
 
     async def work() -> list[dict[str, Any]]:
-        async with signed_in(settings) as runs:
+        async with AsyncClient() as runs:
             user_id = runs.user.user_id
             if not (nominated := await memory.nominees(runs.db, user_id, question, settings.memory_threshold)):
                 return []

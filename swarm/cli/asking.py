@@ -4,8 +4,8 @@ from typing import Any
 
 import typer
 
+from swarm.cli.following import follow
 from swarm.cli.output import note, printable
-from swarm.cli.session import follow
 from swarm.errors import SwarmError
 from swarm.runtime.runs import Runs
 
@@ -20,7 +20,7 @@ async def ask(runs: Runs, question: str, memory: str | None) -> dict[str, Any]:
                 note(f"  {line}")
             shown = len(progress)
         result = await runs.result(run)
-        if run.status == "error" or result is None:
+        if run.error or result is None:
             raise SwarmError(printable(" ".join((run.error or "The run left no result.").split())))
         if run.status == "success":
             answer: dict[str, Any] = result.values["answer"]

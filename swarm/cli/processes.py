@@ -1,5 +1,6 @@
 """The production processes, in the foreground: `swarm migrate`, `swarm worker` and `swarm mcp`."""
 
+import contextlib
 import logging
 import os
 import sys
@@ -54,24 +55,27 @@ def worker(
     os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"  # LangGraph reads it when it is imported
 
     import uvloop
-    from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-    from swarm.runtime.graphs import load_graph
+    from swarm.runtime.graphs import Application
     from swarm.runtime.worker import run_worker
     from swarm.settings import Settings
 
     settings = Settings.load()
-    targets = BUILT_IN_GRAPHS | project.targets
-    graphs = {name: load_graph(name, target, project.folder) for name, target in targets.items()}
+    application = Application.load(project, BUILT_IN_GRAPHS)
 
     async def work() -> None:
-        await run_worker(graphs, JsonPlusSerializer(**project.checkpointer.serde.model_dump()), settings)
+        await run_worker(application, settings)
         # A sync node that outlasted the drain cannot be cancelled, and would hold up a normal exit.
         logging.shutdown()
         sys.stdout.flush()
         os._exit(0)
 
-    uvloop.run(work())
+    loop = uvloop.new_event_loop()
+    main = loop.create_task(work())
+    while not main.done():
+        # asyncio lets a node's sys.exit() stop the loop. It should fail that run alone.
+        with contextlib.suppress(SystemExit):
+            loop.run_until_complete(main)
 
 
 @commands.command()

@@ -23,24 +23,39 @@ def run(
     input: Annotated[str, typer.Option(help="The graph's input, as JSON.")] = "{}",
     thread: Annotated[str | None, typer.Option(help="Go on with this thread rather than a new one.")] = None,
     resume: Annotated[str | None, typer.Option(help="The answer to the thread's interrupt, as JSON.")] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Wait for the result.")] = False,
+    key: Annotated[str | None, typer.Option(help="An idempotency key: a repeat gives the first run.")] = None,
+    priority: Annotated[int, typer.Option(help="Higher goes first.")] = 0,
+    delay: Annotated[float, typer.Option(help="Seconds before it may start.")] = 0,
+    retries: Annotated[int, typer.Option(help="How often to go on after a node has raised.")] = 0,
+    timeout: Annotated[float | None, typer.Option(help="Seconds that one attempt may take.")] = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs a person.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Queue a run of a graph."""
     import asyncio
 
-    from swarm.cli.session import follow, signed_in
+    from swarm.cli.following import follow
+    from swarm.runtime.client import AsyncClient
 
     if resume is not None and not thread:
         raise BadInput("--resume needs --thread.")
     given = parse_json("--input", input) if resume is None else parse_json("--resume", resume)
 
     async def work() -> dict[str, Any]:
-        async with signed_in() as runs:
+        async with AsyncClient() as runs:
             if resume is not None and thread:
                 run_id = await runs.resume(graph, given, thread_id=thread)
             else:
-                run_id = await runs.start(graph, given, thread_id=thread)
+                run_id = await runs.start(
+                    graph,
+                    given,
+                    thread_id=thread,
+                    idempotency_key=key,
+                    priority=priority,
+                    delay=delay,
+                    retries=retries,
+                    timeout=timeout,
+                )
             if wait:
                 async for _ in follow(runs, run_id):
                     pass
@@ -48,8 +63,8 @@ def run(
 
     details = asyncio.run(work())
     _show(details, as_json)
-    if wait and details["status"] == "error":
-        raise SwarmError(f"The run failed: {printable(' '.join(details['error'].split()))}")
+    if wait and details["error"]:
+        raise SwarmError(f"The run did not succeed: {printable(' '.join(details['error'].split()))}")
 
 
 @commands.command("runs")
@@ -62,10 +77,10 @@ def list_runs(
     """List runs, newest first."""
     import asyncio
 
-    from swarm.cli.session import signed_in
+    from swarm.runtime.client import AsyncClient
 
     async def work() -> None:
-        async with signed_in() as runs:
+        async with AsyncClient() as runs:
             if run_id:
                 return _show(await _details(runs, await runs.get(run_id)), as_json)
             recent = await runs.recent(limit, status)
@@ -101,7 +116,7 @@ def parse_json(option: str, text: str) -> Any:
 
 
 async def _details(runs: "Runs", run: "Run") -> dict[str, Any]:
-    result = await runs.result(run) if run.has_ended and run.status != "error" else None
+    result = await runs.result(run) if (run.has_ended or run.needs_a_person) and not run.error else None
     return run._asdict() | ({"values": result.values, "interrupts": result.interrupts} if result else {})
 
 

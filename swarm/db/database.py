@@ -24,6 +24,11 @@ Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 Params = Mapping[str, Any] | Sequence[Any] | None
 
 FOREVER = math.inf
+# Takes milliseconds, and whether that is for this transaction alone. PostgreSQL before 17 has only the second.
+LIMIT_TRANSACTION = """
+SELECT set_config(name, %s, %s) FROM pg_catalog.pg_settings
+WHERE name IN ('transaction_timeout', 'idle_in_transaction_session_timeout')
+"""
 
 
 @lru_cache(maxsize=512)
@@ -55,7 +60,7 @@ class Database:
         self._size = size
         self._prepare = prepare
         self._reply_seconds = reply_seconds
-        self._transaction_seconds = transaction_seconds
+        self.transaction_seconds = transaction_seconds
         self._pool: AsyncConnectionPool[Connection] | None = None
         self._opening = asyncio.Lock()
         self._closed = False
@@ -167,12 +172,8 @@ class Database:
         backend = await (await connection.execute("SELECT pg_backend_pid()")).fetchone()
         if not self._prepare or backend != (connection.info.backend_pid,):
             connection.prepare_threshold = None
-        elif self._transaction_seconds:
-            await connection.execute(
-                "SELECT set_config(name, %s, false) FROM pg_catalog.pg_settings"
-                " WHERE name IN ('transaction_timeout', 'idle_in_transaction_session_timeout')",
-                [str(round(self._transaction_seconds * 1000))],
-            )
+        elif self.transaction_seconds:
+            await connection.execute(LIMIT_TRANSACTION, [str(round(self.transaction_seconds * 1000)), False])
 
 
 def _hang_up(connection: Connection) -> None:

@@ -53,7 +53,9 @@ async def retrying(work: Callable[[], Awaitable[T]], patience: float) -> T:
         reraise=True,
     )
     try:
-        result: T = await policy(work)
+        async for attempt in policy:
+            with attempt:
+                result = await work()
     except psycopg.Error as error:
         if is_transient(error):
             raise Unavailable(f"The database is unavailable: {first_line(error)}") from error

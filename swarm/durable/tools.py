@@ -1,7 +1,7 @@
 """A client of our MCP server."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Callable, Generator, Sequence
 from functools import cache
 from ssl import SSLContext
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
-from mcp.types import TextContent
+from mcp.types import TextContent, Tool
 
 from swarm.db.users import run_credential
 from swarm.errors import ToolFailed, Unauthorized, Unavailable, first_line
@@ -22,6 +22,9 @@ _DATABASE_AWAY = ("The database is unavailable", "Cannot connect to the database
 class Tools:
     def __init__(self, client: Client) -> None:
         self._client = client
+
+    async def list(self) -> Sequence[Tool]:
+        return (await self._client.list_tools()).tools
 
     async def call(self, name: str, **arguments: Any) -> dict[str, Any]:
         result = await self._client.call_tool(name, arguments)

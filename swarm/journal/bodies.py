@@ -8,6 +8,7 @@ import ormsgpack
 from swarm.journal.values import Layout
 
 Version = str | int | float
+VAULT_CHANNEL = "__swarm_vault__"  # among a task's stored writes; LangGraph never sees it
 
 
 def pack(body: tuple[Any, ...]) -> bytes:
@@ -25,12 +26,13 @@ class CheckpointBody(NamedTuple):
     channels: dict[str, tuple[Version, Layout]]
     # DeltaChannels with no value here: they are rebuilt from the writes of ancestors.
     replayed: list[str]
+    version: int  # of the graph
 
     @classmethod
     def unpack(cls, body: bytes) -> Self:
-        parent_id, frame, channels, replayed = ormsgpack.unpackb(body)
+        parent_id, frame, channels, replayed, graph_version = ormsgpack.unpackb(body)
         layouts = {name: (version, Layout(*layout)) for name, (version, layout) in channels.items()}
-        return cls(parent_id, (frame[0], frame[1]), layouts, replayed)
+        return cls(parent_id, (frame[0], frame[1]), layouts, replayed, graph_version)
 
     @property
     def layouts(self) -> list[Layout]:
@@ -41,15 +43,47 @@ class WritesBody(NamedTuple):
     task_id: str
     task_path: str
     writes: list[tuple[int, str, Layout]]  # index, channel, value
+    version: int
 
     @classmethod
     def unpack(cls, body: bytes) -> Self:
-        task_id, task_path, writes = ormsgpack.unpackb(body)
-        return cls(task_id, task_path, [(index, name, Layout(*layout)) for index, name, layout in writes])
+        task_id, task_path, writes, version = ormsgpack.unpackb(body)
+        return cls(task_id, task_path, [(index, name, Layout(*layout)) for index, name, layout in writes], version)
 
     @property
     def layouts(self) -> list[Layout]:
         return [layout for _, _, layout in self.writes]
+
+
+class CallBody(NamedTuple):
+    place: str
+    name: str
+    arguments: str
+    repeat: int
+    stage: str
+    value: Layout  # JSON
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        place, name, arguments, repeat, stage, value = ormsgpack.unpackb(body)
+        return cls(place, name, arguments, repeat, stage, Layout(*value))
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return [self.value]
+
+
+class VaultBody(NamedTuple):
+    parts: dict[str, Layout]  # JSON
+
+    @classmethod
+    def unpack(cls, body: bytes) -> Self:
+        [parts] = ormsgpack.unpackb(body)
+        return cls({name: Layout(*layout) for name, layout in parts.items()})
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return list(self.parts.values())
 
 
 class ResultBody(NamedTuple):

@@ -5,9 +5,9 @@ import contextvars
 import secrets
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import psycopg
@@ -15,7 +15,7 @@ from pydantic_core import to_json
 
 from swarm.db.database import Database
 from swarm.errors import Conflict, LeaseLost, TooLarge
-from swarm.journal.records import Record, Thread
+from swarm.journal.records import Kind, Record, Thread
 
 # Together they stay under CockroachDB's 16 MiB per statement.
 MAX_RECORD_BYTES = 8 << 20
@@ -60,6 +60,9 @@ class Cursor:
     opened_on: float = field(default_factory=time.time)  # the monotonic clock stops while a laptop sleeps
     appended: int = 0
     error: BaseException | None = None
+    last_append: asyncio.Future[None] | None = None
+    # Held by a transaction that writes the next record itself.
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def seq(self) -> int:
@@ -76,7 +79,7 @@ class _Entry(NamedTuple):
 class GroupCommit:
     def __init__(self, db: Database, lease_id: UUID | None = None) -> None:
         self._db = db
-        self._lease_id = lease_id
+        self.lease_id = lease_id
         self._queue: deque[_Entry] = deque()
         self._flusher: asyncio.Task[None] | None = None
 
@@ -85,7 +88,7 @@ class GroupCommit:
         if len(records[-1].body) > MAX_RECORD_BYTES:  # those before it are values, which are split
             cursor.error = TooLarge(f"A step's channel names and small values exceed {MAX_RECORD_BYTES >> 20} MiB.")
         loop = asyncio.get_running_loop()
-        done = loop.create_future()
+        done = cursor.last_append = loop.create_future()
         seq = cursor.seq
         last = seq + len(records)
         cursor.appended += len(records)
@@ -95,6 +98,15 @@ class GroupCommit:
         if self._flusher is None:
             self._flusher = loop.create_task(self._flush(), context=contextvars.Context())
         return done
+
+    async def caught_up(self, cursor: Cursor) -> None:
+        """Returns when all that the cursor has queued is acknowledged."""
+        if cursor.last_append and not cursor.last_append.done():
+            await asyncio.wait([cursor.last_append])
+        if cursor.last_append and cursor.last_append.cancelled():  # its caller left, but it is still on its way
+            await self.append(cursor, [Record(Kind.STUB)])
+        if cursor.error:
+            raise cursor.error
 
     async def idle(self) -> None:
         if self._flusher:
@@ -114,7 +126,8 @@ class GroupCommit:
     def _next_batch(self) -> list[_Entry]:
         batch: list[_Entry] = []
         size = 0
-        while self._queue and size < BATCH_BYTES and len(batch) < BATCH_ROWS:
+        # A vault's record commits together with the checkpoint that follows it.
+        while self._queue and ((size < BATCH_BYTES and len(batch) < BATCH_ROWS) or batch[-1].record.kind == Kind.VAULT):
             entry = self._queue.popleft()
             if entry.cursor.error:
                 _fail([entry], entry.cursor.error)
@@ -140,20 +153,21 @@ class GroupCommit:
                 _acknowledge(batch)
                 return
 
-    async def _insert(self, batch: list[_Entry]) -> None:
-        rows = []
-        offset = 1
-        for cursor, seq, (kind, ref, body, ns, run_id), _ in batch:
+    def statement(self, rows: Iterable[tuple[Cursor, int, Record]]) -> tuple[str, dict[str, Any]]:
+        """The fenced INSERT. It changes no rows when the lease has been revoked."""
+        columns, bodies, offset = [], [], 1
+        for cursor, seq, (kind, ref, body, ns, run_id) in rows:
             run_id = cursor.run_id or run_id
-            size = len(body)
-            rows.append((*cursor.thread, seq, cursor.writer, kind, ns, ref, run_id, cursor.attempt, offset, size))
-            offset += size
-        params = {
-            "rows": to_json(rows).decode(),
-            "bodies": b"".join([entry.record.body for entry in batch]),
-            "lease": self._lease_id,
-        }
-        if not await self._db.execute(_INSERT_UNDER_LEASE if self._lease_id else _INSERT, params):
+            columns.append(
+                (*cursor.thread, seq, cursor.writer, kind, ns, ref, run_id, cursor.attempt, offset, len(body))
+            )
+            bodies.append(body)
+            offset += len(body)
+        params = {"rows": to_json(columns).decode(), "bodies": b"".join(bodies), "lease": self.lease_id}
+        return _INSERT_UNDER_LEASE if self.lease_id else _INSERT, params
+
+    async def _insert(self, batch: list[_Entry]) -> None:
+        if not await self._db.execute(*self.statement([entry[:3] for entry in batch])):
             raise LeaseLost("This worker's lease was revoked, so its step was not stored.")
 
     async def _settle_collisions(self, batch: list[_Entry]) -> list[_Entry]:

@@ -8,7 +8,9 @@ from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, get_
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from swarm.journal import reading
+from swarm.journal.contract import Contract
 from swarm.journal.decoding import as_pending_write, as_tuple, assemble_channels
+from swarm.journal.enforcing import as_current
 from swarm.journal.reading import StoredCheckpoint, Write
 from swarm.journal.records import Thread
 from swarm.journal.serde import load
@@ -50,7 +52,8 @@ async def list_checkpoints(
             layouts = [layout for stored in wanted for layout in stored.layouts]
             bodies = await reading.value_bodies(writer.db, thread, layouts)
             for stored in wanted:
-                yield as_tuple(serde, stored, assemble_channels(stored, bodies), bodies)
+                saved = as_tuple(serde, stored, assemble_channels(stored, bodies), bodies)
+                yield as_current(Contract.of(config), stored, saved)
             if limit is not None and (limit := limit - len(wanted)) == 0:
                 return
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from swarm.db.database import Database
 from swarm.journal.bodies import CheckpointBody
-from swarm.journal.reading import StoredCheckpoint, merge_writes
+from swarm.journal.reading import StoredCheckpoint
 from swarm.journal.records import Head, Kind, Thread
 
 BATCH = 100
@@ -86,14 +86,14 @@ class GroupRead:
 
 
 def _assemble(lookup: _Lookup, rows: list[list[Any]]) -> Found:
-    head, stored, writes = Head(), None, []
+    head, stored, filed = Head(), None, []
     for seq, kind, attempt, ref, body in sorted(rows, key=lambda row: row[0]):
         if body is None:
             head = Head(seq, kind, attempt)
         elif kind == Kind.CHECKPOINT:
             stored = StoredCheckpoint(lookup.thread, seq, lookup.ns, ref, CheckpointBody.unpack(body))
-        elif kind == Kind.WRITES:
-            writes.append(body)
+        else:
+            filed.append((kind, body))
     if stored:
-        stored.writes = merge_writes(writes)
+        stored.attach(filed)
     return head, stored

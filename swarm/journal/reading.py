@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from swarm.db.database import Database
 from swarm.errors import DamagedJournal
-from swarm.journal.bodies import CheckpointBody, WritesBody, refs
+from swarm.journal.bodies import VAULT_CHANNEL, CallBody, CheckpointBody, WritesBody, refs
 from swarm.journal.records import Head, Kind, Thread
 from swarm.journal.values import Layout
 
@@ -29,6 +29,7 @@ class Write(NamedTuple):
     position: int
     channel: str
     layout: Layout
+    version: int
 
 
 @dataclass(slots=True)
@@ -39,10 +40,35 @@ class StoredCheckpoint:
     id: str
     body: CheckpointBody
     writes: list[Write] = field(default_factory=list)
+    vault_writes: list[Write] = field(default_factory=list)
+    calls: list[CallBody] = field(default_factory=list)
 
     @property
     def layouts(self) -> list[Layout]:
         return self.body.layouts + [write.layout for write in self.writes]
+
+    @property
+    def newest_version(self) -> int:
+        return max([self.body.version, *(write.version for write in self.writes)])
+
+    def attach(self, records: Iterable[tuple[str, bytes]]) -> None:
+        """Takes the kind and body of what is filed under this checkpoint, in order.
+
+        LangGraph's rule: an ordinary write keeps its first copy, and an error, interrupt or resume its last.
+        """
+        merged: dict[tuple[str, int], Write] = {}
+        for kind, body in records:
+            if kind == Kind.VOID:
+                merged.clear()
+            elif kind == Kind.CALL:
+                self.calls.append(CallBody.unpack(body))
+            elif kind == Kind.WRITES:
+                task_id, task_path, writes, version = WritesBody.unpack(body)
+                for position, channel, layout in writes:
+                    if position < 0 or (task_id, position) not in merged:
+                        merged[task_id, position] = Write(task_path, task_id, position, channel, layout, version)
+        for write in sorted(merged.values(), key=lambda write: write[:3]):
+            (self.vault_writes if write.channel == VAULT_CHANNEL else self.writes).append(write)
 
 
 async def head(db: Database, thread: Thread) -> Head:
@@ -94,10 +120,9 @@ async def checkpoint_pages(
 async def attach_writes(db: Database, thread: Thread, checkpoints: Collection[StoredCheckpoint]) -> None:
     bodies = defaultdict(list)
     for _, kind, ns, ref, body in await _by_ref(db, thread, {stored.id for stored in checkpoints}):
-        if kind == Kind.WRITES:
-            bodies[ns, ref].append(body)
+        bodies[ns, ref].append((kind, body))
     for stored in checkpoints:
-        stored.writes = merge_writes(bodies[stored.ns, stored.id])
+        stored.attach(bodies[stored.ns, stored.id])
 
 
 async def value_bodies(db: Database, thread: Thread, layouts: Iterable[Layout]) -> dict[str, bytes]:
@@ -118,13 +143,3 @@ async def threads(db: Database, tenant: str) -> AsyncIterator[Thread]:
 
 async def _by_ref(db: Database, thread: Thread, wanted: Collection[str]) -> list[tuple[Any, ...]]:
     return sorted(await db.fetch(_BY_REF, thread.params | {"refs": list(wanted)})) if wanted else []
-
-
-def merge_writes(bodies: Iterable[bytes]) -> list[Write]:
-    """LangGraph's rule: an ordinary write keeps its first copy, and an error, interrupt or resume its last."""
-    merged: dict[tuple[str, int], Write] = {}
-    for task_id, task_path, writes in map(WritesBody.unpack, bodies):
-        for position, channel, layout in writes:
-            if position < 0 or (task_id, position) not in merged:
-                merged[task_id, position] = Write(task_path, task_id, position, channel, layout)
-    return sorted(merged.values(), key=lambda write: write[:3])

@@ -14,8 +14,11 @@ class Kind(StrEnum):
     CHECKPOINT = "checkpoint"
     WRITES = "writes"  # what one task wrote after a checkpoint
     VALUE = "value"  # bytes of state, which other records name
+    VOID = "void"  # the writes after a checkpoint broke a rule, and do not count
+    CALL = "call"  # the intent or outcome of an effect, a transaction, an approval or a delegation
+    VAULT = "vault"
     CLAIM = "claim"  # a worker takes the thread for a run
-    RESULT = "result"  # the run has ended, and the thread is free
+    RESULT = "result"  # the run has ended or paused, and the thread is free
     ANCESTOR = "ancestor"  # a deleted checkpoint that a DeltaChannel still replays
     TOMBSTONE = "tombstone"  # names the sequence numbers that were deleted
     STUB = "stub"  # an emptied record, kept so that a stale writer still collides with it

@@ -15,7 +15,7 @@ from swarm.journal.records import Kind, Record, Thread
 from swarm.journal.values import Encoder
 
 _RESULTS = "SELECT body FROM swarm_journal WHERE tenant = %(tenant)s AND thread_id = %(thread)s AND kind = 'result'"
-_OF_RUN = f"{_RESULTS} AND ref = %(run)s"
+_OF_RUN = f"{_RESULTS} AND ref = %(run)s AND coalesce(attempt, %(after)s + 1) > %(after)s ORDER BY seq DESC LIMIT 1"
 _LATEST = f"{_RESULTS} ORDER BY seq DESC LIMIT 1"
 
 
@@ -40,9 +40,9 @@ async def encode(db: Database, cursor: Cursor, result: Result) -> list[Record]:
     return [*encoder.records, Record(Kind.RESULT, cursor.run_id, pack(body))]
 
 
-async def read(db: Database, thread: Thread, run_id: UUID | None = None) -> Result | None:
-    """A run's result, or else the thread's latest."""
-    body = await _body(db, _OF_RUN if run_id else _LATEST, thread.params | {"run": str(run_id)})
+async def read(db: Database, thread: Thread, run_id: UUID | None = None, *, after_attempt: int = 0) -> Result | None:
+    """A run's latest result, or else the thread's latest."""
+    body = await _body(db, _OF_RUN if run_id else _LATEST, thread.params | {"run": str(run_id), "after": after_attempt})
     if body is None:
         return None
     bodies = await reading.value_bodies(db, thread, body.layouts)
@@ -56,6 +56,10 @@ async def _body(db: Database, query: str, params: dict[str, object]) -> ResultBo
     return ResultBody.unpack(rows[0][0]) if rows else None
 
 
-def _json(value: Any) -> tuple[str, bytes]:
+def to_json(value: Any) -> bytes:
     plain = to_jsonable_python(value, fallback=repr, bytes_mode="base64", inf_nan_mode="strings")
-    return "json", json.dumps(plain, separators=(",", ":")).encode()
+    return json.dumps(plain, separators=(",", ":")).encode()
+
+
+def _json(value: Any) -> tuple[str, bytes]:
+    return "json", to_json(value)

@@ -9,7 +9,7 @@ from psycopg.errors import UniqueViolation
 from swarm.db.database import Connection, Database
 from swarm.errors import BadInput
 from swarm.journal import reading
-from swarm.journal.bodies import CheckpointBody, ResultBody, WritesBody, pack, refs
+from swarm.journal.bodies import CallBody, CheckpointBody, ResultBody, VaultBody, WritesBody, pack, refs
 from swarm.journal.commit import new_writer_id
 from swarm.journal.records import Head, Kind, Thread
 from swarm.journal.writer import refuse_if_busy
@@ -38,9 +38,19 @@ _COPY = f"""
 INSERT INTO swarm_journal (tenant, thread_id, seq, writer, kind, ns, ref, run_id, body)
 SELECT tenant, %(target)s::text, %(head)s::int8 + row_number() OVER (ORDER BY seq), %(writer)s::int8,
        kind, ns, ref, run_id, body
-FROM swarm_journal WHERE {_THREAD} AND kind IN ('checkpoint', 'writes', 'value', 'ancestor')
+FROM swarm_journal WHERE {_THREAD} AND kind NOT IN ('claim', 'result', 'tombstone', 'stub')
 """
 _WRITER_AT = f"SELECT writer FROM swarm_journal WHERE {_THREAD} AND seq = %(seq)s"
+
+
+_BODIES: dict[str, type[CheckpointBody | WritesBody | CallBody | VaultBody | ResultBody]] = {
+    Kind.CHECKPOINT: CheckpointBody,
+    Kind.ANCESTOR: CheckpointBody,
+    Kind.WRITES: WritesBody,
+    Kind.CALL: CallBody,
+    Kind.VAULT: VaultBody,
+    Kind.RESULT: ResultBody,
+}
 
 
 class _Row(NamedTuple):
@@ -55,7 +65,7 @@ class _Row(NamedTuple):
     body: bytes
 
 
-# Picks the checkpoints, results and claims that stay. What they need stays with them.
+# Picks the checkpoints, results, claims and vaults that stay. What they need stays with them.
 _Policy = Callable[[list[_Row]], Iterable[_Row]]
 
 
@@ -107,12 +117,14 @@ async def _keep_only(db: Database, thread: Thread, policy: _Policy) -> None:
 
 def _plan(rows: list[_Row], policy: _Policy) -> list[tuple[int, str]]:
     """Which statement to run on which record. Values go last, so that stopping halfway breaks nothing."""
-    kept = list(policy([row for row in rows if row.kind in (Kind.CHECKPOINT, Kind.RESULT, Kind.CLAIM)]))
+    kept = list(policy([row for row in rows if row.kind in (Kind.CHECKPOINT, Kind.RESULT, Kind.CLAIM, Kind.VAULT)]))
     hidden = _replayed_ancestors(rows, kept)
     gone = {(row.ns, row.ref) for row in rows if row.kind in (Kind.CHECKPOINT, Kind.ANCESTOR)}
     gone -= {(row.ns, row.ref) for row in kept + hidden}
     if kept:
-        kept += [row for row in rows if row.kind == Kind.WRITES and (row.ns, row.ref) not in gone]
+        kept += [
+            row for row in rows if row.kind in (Kind.WRITES, Kind.VOID, Kind.CALL) and (row.ns, row.ref) not in gone
+        ]
     named = {ref for row in kept + hidden for ref in _value_refs(row)}
     staying = {row.seq for row in kept + hidden}
     staying |= {row.seq for row in rows if row.kind == Kind.TOMBSTONE or row.ref in named}
@@ -144,14 +156,8 @@ def _replayed_ancestors(rows: list[_Row], kept: list[_Row]) -> list[_Row]:
 
 
 def _value_refs(row: _Row) -> set[str]:
-    match row.kind:
-        case Kind.CHECKPOINT | Kind.ANCESTOR:
-            return refs(CheckpointBody.unpack(row.body).layouts)
-        case Kind.WRITES:
-            return refs(WritesBody.unpack(row.body).layouts)
-        case Kind.RESULT:
-            return refs(ResultBody.unpack(row.body).layouts)
-    return set()
+    body = _BODIES.get(row.kind)
+    return refs(body.unpack(row.body).layouts) if body else set()
 
 
 def _writer_boundaries(rows: list[_Row]) -> set[int]:

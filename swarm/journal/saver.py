@@ -22,13 +22,13 @@ from swarm.journal.records import DEFAULT_TENANT
 from swarm.journal.writer import Writer
 
 
-class SwarmSaver(BaseCheckpointSaver[int]):
+class SwarmSaver(BaseCheckpointSaver[Any]):
     """A drop-in for `PostgresSaver` and `AsyncPostgresSaver`, on CockroachDB or PostgreSQL."""
 
     def __init__(self, writer: Writer, *, serde: SerializerProtocol | None = None) -> None:
         super().__init__(serde=serde)
         # LangGraph makes shallow copies that differ in `serde`, so all other state is in shared objects.
-        self._writer = writer
+        self.writer = writer
         self._checkpoints = Checkpoints(writer)
         self._portal = Portal()
         self._entered_async = False
@@ -44,8 +44,9 @@ class SwarmSaver(BaseCheckpointSaver[int]):
         pool_size: int = 10,
         prepare: bool = True,
         retry_seconds: float = 60,
+        pipeline: bool = False,
     ) -> Self:
-        """Use the result in `with` or `async with`."""
+        """Use the result in `with` or `async with`. `pipeline` is the stock saver's; writes are always batched."""
         db = Database(conn_string, schema=schema, size=pool_size, prepare=prepare, patience=retry_seconds)
         return cls(Writer(db, tenant=tenant), serde=serde)
 
@@ -58,7 +59,7 @@ class SwarmSaver(BaseCheckpointSaver[int]):
 
     def __enter__(self) -> Self:
         try:
-            self._portal.call(self._writer.db.open())
+            self._portal.call(self.writer.db.open())
         except BaseException:
             self._portal.stop()
             raise
@@ -71,24 +72,29 @@ class SwarmSaver(BaseCheckpointSaver[int]):
     async def __aenter__(self) -> Self:
         self._entered_async = True
         self._portal.adopt_running_loop()
-        await self._portal.run(self._writer.db.open())
+        await self._portal.run(self.writer.db.open())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._portal.run(self._close())
 
     async def _close(self) -> None:
-        await self._writer.commits.idle()
-        await self._writer.db.close()
+        await self.writer.commits.idle()
+        await self.writer.db.close()
 
     def setup(self) -> Any:
         """Create or upgrade the journal's table. Await it under `async with`."""
         from swarm.db.migrate import migrate  # Alembic is slow to import
 
         async def work() -> None:
-            await migrate(self._writer.db, ["journal"])
+            await migrate(self.writer.db, ["journal"])
 
         return self._portal.run(work()) if self._entered_async else self._portal.call(work())
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        if isinstance(current, str):  # a thread that was copied from a stock saver
+            return f"{int(current.partition('.')[0]) + 1:032}"
+        return (current or 0) + 1
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await self._portal.run(self._checkpoints.get(self.serde, config))
@@ -101,7 +107,7 @@ class SwarmSaver(BaseCheckpointSaver[int]):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> AsyncIterator[CheckpointTuple]:
-        found = history.list_checkpoints(self._writer, self.serde, config, filter, before, limit)
+        found = history.list_checkpoints(self.writer, self.serde, config, filter, before, limit)
         while checkpoint := await self._portal.run(_next(found)):
             yield checkpoint
 
@@ -122,21 +128,21 @@ class SwarmSaver(BaseCheckpointSaver[int]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return await self._portal.run(history.delta_history(self._writer, self.serde, config, channels))
+        return await self._portal.run(history.delta_history(self.writer, self.serde, config, channels))
 
     async def adelete_thread(self, thread_id: str) -> None:
-        await self._portal.run(retention.delete_thread(self._writer.db, self._writer.thread(thread_id)))
+        await self._portal.run(retention.delete_thread(self.writer.db, self.writer.thread(thread_id)))
 
     async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        await self._portal.run(retention.delete_runs(self._writer.db, self._writer.tenant, set(map(str, run_ids))))
+        await self._portal.run(retention.delete_runs(self.writer.db, self.writer.tenant, set(map(str, run_ids))))
 
     async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        source, target = self._writer.thread(source_thread_id), self._writer.thread(target_thread_id)
-        await self._portal.run(retention.copy_thread(self._writer.db, source, target))
+        source, target = self.writer.thread(source_thread_id), self.writer.thread(target_thread_id)
+        await self._portal.run(retention.copy_thread(self.writer.db, source, target))
 
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        threads = [self._writer.thread(thread_id) for thread_id in thread_ids]
-        await self._portal.run(retention.prune(self._writer.db, threads, strategy))
+        threads = [self.writer.thread(thread_id) for thread_id in thread_ids]
+        await self._portal.run(retention.prune(self.writer.db, threads, strategy))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._portal.call(self.aget_tuple(config))

@@ -1,6 +1,7 @@
 """Decides where a write goes: under a worker's claim, or after whatever the thread's head now is."""
 
 import asyncio
+import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
@@ -46,11 +47,15 @@ class Writer:
         while True:
             cursor = self._cursor(thread) or await self._open(thread)
             records = await encode(cursor)
-            try:
+            if cursor.attempt is not None:
+                return await self.append_claimed(cursor, records)
+            with contextlib.suppress(Conflict):
                 return await self.commits.append(cursor, records)
-            except Conflict:
-                if cursor.attempt is not None:
-                    raise
+
+    async def append_claimed(self, cursor: Cursor, records: Sequence[Record]) -> None:
+        async with cursor.turn:
+            done = self.commits.append(cursor, records)
+        await done
 
     def saw_head(self, thread: Thread, head: Head) -> Cursor | None:
         """Learn from a read. Returns the cursor whose records may name what that read found."""
@@ -65,13 +70,16 @@ class Writer:
                 self._cursors.popitem(last=False)
         return cursor if cursor.opened_at <= head.seq else None
 
+    def attempt_on(self, thread: Thread) -> Attempt | None:
+        attempt = self._attempt()
+        return attempt if attempt and attempt.cursor.thread == thread else None
+
     def _attempt(self) -> Attempt | None:
         attempt = ATTEMPT.get()
         return attempt if attempt and attempt.writer is self else None
 
     def _cursor(self, thread: Thread) -> Cursor | None:
-        attempt = self._attempt()
-        if attempt and attempt.cursor.thread == thread:
+        if attempt := self.attempt_on(thread):
             return attempt.cursor
         cursor = self._cursors.get(thread)
         return cursor if cursor and not cursor.error and time.time() - cursor.opened_on < CURSOR_SECONDS else None

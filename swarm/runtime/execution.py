@@ -1,29 +1,27 @@
 """One attempt at a run: claim the thread, go on from wherever the journal stands, record the result."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained
 from langgraph.runtime import RunControl
-from langgraph.types import Command
 
-from swarm.errors import Conflict, LeaseLost, SwarmError
+from swarm.errors import Conflict, LeaseLost, NewerState, SwarmError
 from swarm.journal import results
 from swarm.journal.attempt import ATTEMPT, Attempt
 from swarm.journal.records import Kind, Record
 from swarm.journal.results import Result
+from swarm.journal.vault import Vault
 from swarm.journal.writer import Writer
-from swarm.runtime import recovery
+from swarm.runtime import cancelling, failures, invoking, suspects, waits
 from swarm.runtime.graphs import Graph
-from swarm.runtime.queue import Claim, Queue, Release
+from swarm.runtime.queue import ENDED, Claim, Queue, Release
 from swarm.settings import Settings
 
 log = logging.getLogger(__name__)
-
-MAX_ERROR_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
@@ -33,70 +31,86 @@ class Executor:
     queue: Queue
     control: RunControl
     settings: Settings
+    shared: dict[type, Any] = field(default_factory=dict)
+    quarantine: suspects.Quarantine = field(default_factory=suspects.Quarantine)
 
     async def execute(self, claim: Claim) -> Release:
-        """Raises only `LeaseLost`."""
+        """Raises `LeaseLost`, and whatever keeps it from recording a failure."""
+        handed_back = Release(claim.run_id, claim.attempt, "pending")
         try:
             result = await self._attempt(claim)
-        except (GraphDrained, Conflict):
-            return Release(claim.run_id, claim.attempt, "pending")
-        except LeaseLost:
-            raise
-        except Exception as error:
-            log.exception("Run %s failed.", claim.run_id)
-            result = Result("error", error=describe(error))
-            # The failure may have spent the cursor, so claim the thread again to record it.
-            for again in await self.queue.load([claim.run_id]):
-                await self._record(again, result)
+        except GraphDrained:
+            return handed_back
+        except NewerState as newer:
+            return handed_back._replace(min_version=newer.version)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
+                raise
+            if isinstance(error, LeaseLost):
+                raise
+            if isinstance(claim.cursor.error, Conflict):
+                return handed_back  # it has been cancelled, or someone wrote before our claim
+            return await self._fail(claim, error)
         return Release(claim.run_id, claim.attempt, result.status, result.error)
 
     async def _attempt(self, claim: Claim) -> Result:
-        cursor = claim.cursor
-        if claim.attempt > 1 and (ended := await results.read(self.writer.db, cursor.thread, claim.run_id)):
+        db, cursor = self.writer.db, claim.cursor
+        if claim.deaths and (
+            ended := await results.read(db, cursor.thread, claim.run_id, after_attempt=claim.released)
+        ):
             return ended  # only the queue had not heard
-        # First of all: this shuts out whoever wrote last.
-        await self.writer.commits.append(cursor, [Record(Kind.CLAIM, str(claim.run_id))])
-        ATTEMPT.set(Attempt(claim.run_id, claim.attempt, claim.user_id, cursor, self.writer, self.settings))
-        result = await self._run_graph(claim)
-        await self._record(claim, result)
-        return result
+        fruitless = await suspects.fruitless_attempts(db, claim)
+        if fruitless >= suspects.PARKED:
+            reason = f"Its worker died {fruitless} times in a row at the same step. Fix the cause, then `swarm retry`."
+            return await self._record(claim, Result("parked", error=reason))
+        async with self.quarantine.admit(claim, fruitless):
+            # First of all: this shuts out whoever wrote last.
+            await self.writer.append_claimed(cursor, [Record(Kind.CLAIM, str(claim.run_id))])
+            return await self._record(claim, await self._run(claim))
 
-    async def _record(self, claim: Claim, result: Result) -> None:
-        await self.writer.commits.append(claim.cursor, await results.encode(self.writer.db, claim.cursor, result))
-
-    async def _run_graph(self, claim: Claim) -> Result:
-        graph = self.graphs[claim.graph]
-        config: RunnableConfig = {
-            "configurable": {"thread_id": claim.cursor.thread.id},
-            "metadata": {"run_id": str(claim.run_id)},
-        }
-        request = claim.request
-        input = Command(resume=request["resume"]) if "resume" in request else request["input"]
-        if claim.attempt > 1:
-            state = await graph.aget_state(config, subgraphs=True)
-            input = recovery.unused_input(input, state, claim.run_id)
-            if await recovery.is_at_breakpoint(graph, state, claim.run_id):
-                return Result("interrupted", state.values)
-
-        result = Result("success")
-        events = graph.astream(
-            input, config, stream_mode=["values", "updates"], durability="sync", control=self.control
+    async def _run(self, claim: Claim) -> Result:
+        cursor = claim.cursor
+        vault = await Vault.read(self.writer.db, cursor.thread) if cursor.opened_at else Vault()
+        attempt = Attempt(
+            claim.run_id, claim.attempt, claim.user_id, cursor, self.writer, self.settings, self.shared, vault
         )
-        payload: Any
-        async for mode, payload in events:
-            paused = isinstance(payload, dict) and "__interrupt__" in payload
-            if mode == "values":
-                result.values = {k: v for k, v in payload.items() if k != "__interrupt__"} if paused else payload
-            elif paused:
-                result.status = "interrupted"
-                result.interrupts += [{"id": each.id, "value": each.value} for each in payload["__interrupt__"]]
+        ATTEMPT.set(attempt)
+        if claim.attempt > 1:
+            await waits.deliver(attempt)
+        seconds = claim.request.get("timeout")
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                result = await invoking.invoke(self.graphs[claim.graph], claim, self.control)
+        except TimeoutError as error:
+            raise (
+                failures.RunTimedOut(f"It ran for more than {seconds:g} s.") if deadline.expired() else error
+            ) from None
+        finally:
+            await attempt.close(grace=self.settings.drain_seconds)
+        if result.status == "interrupted" and attempt.waits:
+            if any(slot.checkpoint_id not in attempt.calls.stored_checkpoints for slot in attempt.waits):
+                raise SwarmError("approval and delegate cannot run in a graph that has checkpointer=False.")
+            await waits.publish(attempt, attempt.waits.values())
+            result.status = waits.status_of(attempt.waits.values())
+        return result
+
+    async def _fail(self, claim: Claim, error: BaseException) -> Release:
+        release = failures.release_after(claim, error)
+        log.error("Run %s failed, and is now %s.", claim.run_id, release.status, exc_info=error)
+        if release.status != "scheduled":
+            # The failure may have spent the cursor, so claim the thread again to record it.
+            for again in await self.queue.load([claim.run_id]):
+                await self._record(again, Result(release.status, error=release.error))
+        return release
+
+    async def _record(self, claim: Claim, result: Result) -> Result:
+        if claim.attempt > 1 and result.status in ENDED:
+            await cancelling.abandon_waits(self.writer.db, claim.run_id)
+        await self.writer.append_claimed(claim.cursor, await results.encode(self.writer.db, claim.cursor, result))
         return result
 
 
-def describe(error: BaseException) -> str:
-    """Text that any column can hold, so that recording a failure cannot fail."""
-    try:
-        text = str(error) if isinstance(error, SwarmError) else f"{type(error).__name__}: {error}"
-    except Exception:
-        text = type(error).__name__
-    return text[:MAX_ERROR_CHARACTERS].replace("\0", r"\0").encode(errors="backslashreplace").decode()
+def _is_being_cancelled() -> bool:
+    """As opposed to a node that let some other task's cancellation escape."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())

@@ -5,35 +5,63 @@ import importlib
 import importlib.util
 import inspect
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from swarm.errors import BadInput, first_line
+from swarm.runtime.project import Project
 
 Graph = Pregel[Any, Any, Any, Any]
 
 
-def load_graph(name: str, target: str, folder: Path) -> Graph:
+@dataclass(frozen=True)
+class Application:
+    """A project's code, loaded."""
+
+    graphs: dict[str, Graph]
+    serde: SerializerProtocol
+    store_index: Any = None
+    store_ttl: Any = None
+
+    @classmethod
+    def load(cls, project: Project, built_in: dict[str, str]) -> "Application":
+        graphs = {name: _load_graph(name, at, project.folder) for name, at in (built_in | project.targets).items()}
+        index = project.store.index
+        if index and ".py:" in str(index.get("embed")):  # otherwise it is LangChain's "provider:model"
+            index = index | {"embed": _load("store.index.embed", index["embed"], project.folder)}
+        return cls(graphs, JsonPlusSerializer(**project.checkpointer.serde.model_dump()), index, project.store.ttl)
+
+
+def _load_graph(name: str, target: str, folder: Path) -> Graph:
+    def build(found: Any) -> Any:
+        if inspect.isfunction(found) and not inspect.iscoroutinefunction(found):
+            found = found()
+        return found.compile() if isinstance(found, StateGraph) else found
+
+    graph = _load(f"Graph {name!r}", target, folder, build)
+    if not isinstance(graph, Pregel):
+        raise BadInput(f"Graph {name!r}: {target} is neither a graph nor a plain function that returns one.")
+    return graph
+
+
+def _load(what: str, target: str, folder: Path, build: Callable[[Any], Any] = lambda found: found) -> Any:
     """`target` is `./file.py:variable` or `package.module:variable`."""
     location, _, variable = target.rpartition(":")
     if not location:
-        raise BadInput(f"Graph {name!r}: write its place as './file.py:variable', not {target!r}.")
+        raise BadInput(f"{what}: write its place as './file.py:variable', not {target!r}.")
     try:
         module = _import_file(folder / location) if location.endswith(".py") else importlib.import_module(location)
-        graph = getattr(module, variable)
-        if inspect.isfunction(graph) and not inspect.iscoroutinefunction(graph):
-            graph = graph()
-        if isinstance(graph, StateGraph):
-            graph = graph.compile()
+        return build(getattr(module, variable))
     except Exception as error:
-        raise BadInput(f"Graph {name!r} did not load: {type(error).__name__}: {first_line(error)}") from error
-    if not isinstance(graph, Pregel):
-        raise BadInput(f"Graph {name!r}: {variable} is neither a graph nor a plain function that returns one.")
-    return graph
+        raise BadInput(f"{what} did not load: {type(error).__name__}: {first_line(error)}") from error
 
 
 def _import_file(path: Path) -> ModuleType:

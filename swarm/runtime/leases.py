@@ -40,7 +40,8 @@ _REVOKE_IF_SILENT = f"""
 """
 _REQUEUE = "UPDATE swarm_runs SET status = 'pending', lease_id = NULL WHERE status = 'running' AND lease_id = %s"
 _FORGET = """
-WITH heartbeat AS (DELETE FROM swarm_heartbeats WHERE lease_id = %(lease)s RETURNING 1)
+WITH heartbeat AS (DELETE FROM swarm_heartbeats WHERE lease_id = %(lease)s RETURNING 1),
+permits AS (DELETE FROM swarm_permits WHERE lease_id = %(lease)s RETURNING 1)
 DELETE FROM swarm_leases WHERE lease_id = %(lease)s
 """
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from swarm.errors import BadInput
 
 # Ignoring any of these would drop something that the project counts on, such as its authentication.
-_UNSUPPORTED = ("auth", "encryption", "http", "webhooks", "store")
+_UNSUPPORTED = ("auth", "encryption", "http", "webhooks")
 
 
 class _Serde(BaseModel, extra="forbid"):
@@ -22,6 +22,11 @@ class _Serde(BaseModel, extra="forbid"):
 
 class _Checkpointer(BaseModel, extra="forbid"):
     serde: _Serde = _Serde()
+
+
+class _Store(BaseModel, extra="forbid"):
+    index: dict[str, Any] | None = None
+    ttl: dict[str, Any] | None = None
 
 
 class _Described(BaseModel):
@@ -36,6 +41,7 @@ class Project(BaseModel):
     dependencies: list[str] = []
     env: str | dict[str, Any] = {}
     checkpointer: _Checkpointer = _Checkpointer()
+    store: _Store = _Store()
 
     @classmethod
     def read(cls, path: Path) -> "Project":

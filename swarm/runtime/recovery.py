@@ -6,7 +6,7 @@ from uuid import UUID
 
 from langgraph.constants import START
 from langgraph.pregel import Pregel
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from swarm.runtime.graphs import Graph
 
@@ -18,16 +18,20 @@ def unused_input(input: Any, state: StateSnapshot, run_id: UUID) -> Any:
         return input
     # LangGraph would take an answer that was already used for the answer to the node's next question.
     assert isinstance(input.resume, dict)
-    answers = {id_: input.resume[id_] for id_ in _open_questions(state) if id_ in input.resume}
+    answers = {now: input.resume[asked] for asked, now in _open_questions(state) if asked in input.resume}
     return Command(resume=answers) if answers else None
 
 
-def _open_questions(state: StateSnapshot) -> Iterator[str]:
+def _open_questions(state: StateSnapshot) -> Iterator[tuple[str, str]]:
+    """Each one's id as it was asked, and as it is now. They differ when its node has been renamed since."""
     for task in state.tasks:
         if isinstance(task.state, StateSnapshot):
             yield from _open_questions(task.state)
         elif task.name in state.next:
-            yield from (interrupt.id for interrupt in task.interrupts)
+            for interrupt in task.interrupts:
+                yield interrupt.id, interrupt.id
+                if len(task.interrupts) == 1 and not state.config["configurable"].get("checkpoint_ns"):
+                    yield interrupt.id, Interrupt.from_ns(None, f"{task.name}:{task.id}").id
 
 
 def _has_begun(state: StateSnapshot, run_id: UUID) -> bool:

@@ -5,7 +5,8 @@ import contextlib
 import copy
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 from uuid import UUID
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -13,18 +14,26 @@ from langgraph.runtime import RunControl
 
 from swarm.db.database import Database
 from swarm.errors import Conflict, LeaseLost
+from swarm.journal.contract import Contract
 from swarm.journal.saver import SwarmSaver
 from swarm.journal.writer import Writer
+from swarm.runtime import waits
 from swarm.runtime.execution import Executor
 from swarm.runtime.graphs import Graph
-from swarm.runtime.queue import Claim, Queue, Release
+from swarm.runtime.queue import AT_REST, Claim, Queue, Release
 from swarm.settings import Settings
 
 log = logging.getLogger(__name__)
 
 CLAIM_BATCH = 200
 POLL_SECONDS = (0.005, 0.1)  # after finding work, and when idle
-SWEEP_SECONDS = 2
+SWEEP_SECONDS = 1
+SETTLE_SECONDS = 0.5
+
+
+class _Held(NamedTuple):
+    attempt: int
+    task: asyncio.Task[None]
 
 
 class Shift:
@@ -33,7 +42,9 @@ class Shift:
     ) -> None:
         self.revoked = asyncio.Event()
         self._settings = settings
-        self._queue = Queue(db, lease_id, graphs)
+        self._db = db
+        contracts = {name: Contract.of(graph.config) for name, graph in graphs.items()}
+        self._queue = Queue(db, lease_id, {name: each.version if each else 1 for name, each in contracts.items()})
         self._control = RunControl()
         # A saver per lease: whatever outlives this shift, such as a sync node's thread, stays fenced.
         writer = Writer(db, lease_id=lease_id)
@@ -42,23 +53,26 @@ class Shift:
         for graph in bound.values():
             graph.checkpointer = saver
         self._executor = Executor(bound, writer, self._queue, self._control, settings)
-        self._held: dict[UUID, asyncio.Task[None]] = {}
-        self._ended: asyncio.Queue[Release] = asyncio.Queue()
+        self._held: dict[UUID, _Held] = {}
+        self._ended: asyncio.Queue[tuple[Claim, Release]] = asyncio.Queue()
         self._slot_freed = asyncio.Event()
+        self._may_have_news = asyncio.Event()
+        self._may_have_work = asyncio.Event()
 
     async def work(self, stop: asyncio.Event) -> None:
         """Until the lease is revoked, or `stop` is set and the runs have drained."""
         try:
-            async with asyncio.TaskGroup() as duties:
-                releasing = duties.create_task(self._keep_releasing())
-                serving = duties.create_task(self._serve(stop))
-                revoked = duties.create_task(self.revoked.wait())
-                await asyncio.wait([serving, revoked], return_when=asyncio.FIRST_COMPLETED)
-                for duty in (releasing, serving, revoked):
-                    duty.cancel()
+            async with asyncio.TaskGroup() as group:
+                endings = [group.create_task(self._serve(stop)), group.create_task(self.revoked.wait())]
+                duties = [group.create_task(self._keep_releasing()), group.create_task(self._keep_settling())]
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+                for task in endings + duties:
+                    task.cancel()
         finally:
-            for attempt in self._held.values():
-                attempt.cancel()
+            for held in self._held.values():
+                held.task.cancel()
+            for shared in self._executor.shared.values():
+                await shared.aclose()
 
     async def _serve(self, stop: asyncio.Event) -> None:
         async with asyncio.TaskGroup() as duties:
@@ -76,19 +90,32 @@ class Shift:
         pause, longest_pause = POLL_SECONDS
         swept_at = time.monotonic()
         while True:
+            if time.monotonic() - swept_at > SWEEP_SECONDS:
+                await self._sweep()
+                swept_at = time.monotonic()
             wanted = min(self._settings.slots - len(self._held), CLAIM_BATCH)
             if wanted <= 0:
-                await self._wait_for_a_slot()
+                self._slot_freed.clear()
+                await _wait(self._slot_freed, SWEEP_SECONDS)
                 continue
             run_ids = await self._queue.claim(wanted)
-            strays = []
-            if time.monotonic() - swept_at > SWEEP_SECONDS:
-                strays, swept_at = await self._queue.held(), time.monotonic()
-            for claim in await self._queue.load({*run_ids, *strays} - self._held.keys()):
-                self._held[claim.run_id] = asyncio.create_task(self._attempt(claim))
+            await self._start(run_ids)
             pause = POLL_SECONDS[0] if run_ids else min(pause * 1.2, longest_pause)
             if len(run_ids) < wanted:
-                await asyncio.sleep(pause)
+                await _wait(self._may_have_work, pause)
+
+    async def _start(self, run_ids: Collection[UUID]) -> None:
+        # One that we still hold was released or cancelled a moment ago. The next sweep takes it up.
+        for claim in await self._queue.load(set(run_ids) - self._held.keys()):
+            self._held[claim.run_id] = _Held(claim.attempt, asyncio.create_task(self._attempt(claim)))
+
+    async def _sweep(self) -> None:
+        """Stops what has been cancelled, and starts what a claim took whose reply was lost."""
+        ours = await self._queue.held()
+        for run_id, held in list(self._held.items()):
+            if ours.get(run_id) != held.attempt and held.task.cancel():
+                del self._held[run_id]
+        await self._start(ours)
 
     async def _wait_for_a_slot(self) -> None:
         self._slot_freed.clear()
@@ -96,20 +123,39 @@ class Shift:
 
     async def _attempt(self, claim: Claim) -> None:
         try:
-            self._ended.put_nowait(await self._executor.execute(claim))
+            release = await self._executor.execute(claim)
         except LeaseLost:
             self.revoked.set()
+            return
         except Exception as error:
             if not isinstance(error, Conflict):
                 log.exception("The result of run %s could not be recorded.", claim.run_id)
-            self._ended.put_nowait(Release(claim.run_id, claim.attempt, "pending"))
+            release = Release(claim.run_id, claim.attempt, "scheduled", delay=1.0)
+        self._ended.put_nowait((claim, release))
 
     async def _keep_releasing(self) -> None:
         while True:
             batch = [await self._ended.get()]
             while not self._ended.empty() and len(batch) < CLAIM_BATCH:
                 batch.append(self._ended.get_nowait())
-            await self._queue.release(batch)
-            for release in batch:
-                del self._held[release.run_id]
+            await self._queue.release([release for _, release in batch])
+            for claim, release in batch:
+                if (held := self._held.get(claim.run_id)) and held.attempt == claim.attempt:
+                    del self._held[claim.run_id]
+                if claim.is_child or release.status in AT_REST:
+                    self._may_have_news.set()
             self._slot_freed.set()
+
+    async def _keep_settling(self) -> None:
+        while True:
+            await _wait(self._may_have_news, SETTLE_SECONDS)
+            await waits.settle(self._db)
+            self._may_have_work.set()
+            await asyncio.sleep(POLL_SECONDS[0])
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    event.clear()

@@ -5,19 +5,19 @@ import contextlib
 import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from uuid import UUID
-
-from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from swarm.db.database import FOREVER, Database
 from swarm.db.migrate import require_migrated
 from swarm.db.portal import Portal
+from swarm.journal.attempt import current_attempt
 from swarm.runtime import leases
-from swarm.runtime.graphs import Graph
+from swarm.runtime.graphs import Application
 from swarm.runtime.shift import Shift
 from swarm.settings import Settings
+from swarm.store.store import SwarmStore
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def tune_gc() -> None:
     gc.set_threshold(100_000)
 
 
-async def run_worker(graphs: Mapping[str, Graph], serde: SerializerProtocol, settings: Settings) -> None:
+async def run_worker(application: Application, settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the runs are back in the queue."""
     loop = asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(settings.threads, "swarm-node"))
@@ -46,11 +46,21 @@ async def run_worker(graphs: Mapping[str, Graph], serde: SerializerProtocol, set
     # An outage is no run's fault, so a worker outwaits it. And a frozen worker's lock on its lease
     # must time out before the lease does, or it would hold up its own revocation.
     db = Database.from_settings(settings, size=POOL_SIZE, patience=FOREVER, transaction_seconds=seconds * 0.8)
+    graphs = application.graphs
+    store = SwarmStore.on_running_loop(
+        db,
+        tenant=lambda: current_attempt().cursor.thread.tenant,
+        index=application.store_index,
+        ttl=application.store_ttl,
+    )
+    for graph in graphs.values():
+        graph.store = store
     async with db:
+        await store.start_ttl_sweeper()
         while not stop.is_set():
             lease_id = await leases.register(db, graphs, seconds)
             log.info("Serving %s under lease %s.", ", ".join(graphs), lease_id)
-            shift = Shift(db, lease_id, graphs, serde, settings)
+            shift = Shift(db, lease_id, graphs, application.serde, settings)
             async with _heartbeat(settings, lease_id, seconds, shift.revoked):
                 await shift.work(stop)
             if shift.revoked.is_set():

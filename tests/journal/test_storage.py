@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.types import Command, interrupt
 
-from loadtest import bench
+from loadtest import saver_workloads
 from swarm import SwarmError, SwarmSaver
 from swarm.errors import BadInput, BlockedType, DamagedJournal, NotMigrated, TooLarge, Unavailable
 from swarm.journal import values
@@ -25,7 +26,7 @@ class Box(TypedDict):
 
 
 async def test_a_200_turn_chat_takes_at_most_3_mb(saver, url, postgres_only):
-    assert await bench.chat_megabytes(saver, url) <= 3
+    assert await saver_workloads.chat_megabytes(saver, url) <= 3
 
 
 async def test_state_that_does_not_change_is_not_stored_again(saver, sql):
@@ -126,6 +127,14 @@ async def test_a_missing_value_is_an_error_and_not_an_empty_state(saver, url, sq
     async with SwarmSaver.from_conn_string(url) as other:
         with pytest.raises(DamagedJournal):
             await other.aget_tuple(config)
+
+
+async def test_a_thread_copied_from_a_stock_saver_goes_on(saver):
+    stock, config = InMemorySaver(), thread()
+    await appends("a").compile(stock).ainvoke({"log": []}, config)
+    for old in reversed(list(stock.list(config))):
+        await saver.aput(old.parent_config or config, old.checkpoint, old.metadata, old.checkpoint["channel_versions"])
+    assert await appends("a", "b").compile(saver).ainvoke({"log": []}, config) == {"log": ["a", "a", "b"]}
 
 
 async def test_tenants_do_not_see_each_others_threads(saver, url):

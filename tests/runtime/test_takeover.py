@@ -128,7 +128,7 @@ def crash_at(fleet, sql, run_id, *deletions):
     """Puts a run that has ended back to how a crash would have left it, and lets a worker recover it."""
     for condition in deletions:
         sql(f"DELETE FROM swarm_journal WHERE {condition}")
-    fleet.call(fleet.db.execute("UPDATE swarm_runs SET status = 'pending' WHERE run_id = %s", [run_id]))
+    fleet.call(fleet.db.execute("UPDATE swarm_runs SET status = 'pending', released = 0 WHERE run_id = %s", [run_id]))
     return fleet.finish(run_id)
 
 

@@ -1,4 +1,4 @@
-"""A local server that speaks Ollama's chat API, and says what a test tells it to."""
+"""A local server that speaks Ollama's chat API, and says what a test tells it to: text, tool calls or a status."""
 
 import json
 import threading
@@ -26,13 +26,18 @@ class ScriptedModel:
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.requests.append(request)
                 text = model.reply(request)
+                if isinstance(text, int):
+                    return self._send({"error": "too many requests"}, status=text)
                 message = {"role": "assistant", "content": text or "and on and on"}
-                self._send(
+                if isinstance(text, list):
+                    calls = [{"function": {"name": name, "arguments": arguments}} for name, arguments in text]
+                    message |= {"content": "", "tool_calls": calls}
+                return self._send(
                     {"model": "scripted", "message": message, "done": True, "done_reason": "stop" if text else "length"}
                 )
 
-            def _send(self, body):
-                self.send_response(200)
+            def _send(self, body, status=200):
+                self.send_response(status)
                 self.end_headers()
                 self.wfile.write(json.dumps(body).encode() + b"\n")
 

@@ -1,0 +1,101 @@
+"""Lets one async protocol wrap an author's function, whether that is sync or async."""
+
+import asyncio
+import contextvars
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from swarm.durable.slots import Site, locate
+from swarm.errors import AttemptClosed, BadInput, SwarmError
+
+T = TypeVar("T")
+Protocol = Callable[[Site, inspect.BoundArguments], Coroutine[Any, Any, bytes]]
+
+_INSIDE: contextvars.ContextVar[str | None] = contextvars.ContextVar("swarm_durable_call", default=None)
+# Apart from the nodes' threads, which may all be waiting for these.
+_THREADS = ThreadPoolExecutor(1024, "swarm-call")
+
+
+async def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    work = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
+    result = await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+    return await result if inspect.isawaitable(result) else result
+
+
+class Durable:
+    """A function whose result is recorded as JSON, and read back by its return annotation."""
+
+    def __init__(self, function: Callable[..., Any], name: str, supplied: str, *, must_take_it: bool) -> None:
+        self.function = function
+        self.name = name
+        signature = inspect.signature(function)
+        self.takes_supplied = supplied in signature.parameters
+        if self.takes_supplied and signature.parameters[supplied].kind != inspect.Parameter.KEYWORD_ONLY:
+            raise BadInput(f"{name}: `{supplied}` is supplied by the runtime, so put it after `*`.")
+        if must_take_it and not self.takes_supplied:
+            raise BadInput(f"{name} needs a keyword-only parameter `{supplied}`.")
+        self.signature = signature.replace(parameters=[p for p in signature.parameters.values() if p.name != supplied])
+
+    @functools.cached_property
+    def _result_type(self) -> TypeAdapter[Any]:
+        annotation = self.function.__annotations__.get("return", Any)
+        holder = type("Holder", (), {"__annotations__": {"return": annotation}})
+        return TypeAdapter(typing.get_type_hints(holder, inspect.unwrap(self.function).__globals__)["return"])
+
+    def dump(self, result: Any) -> bytes:
+        return self._result_type.dump_json(result, warnings=False, fallback=repr)
+
+    def accepts(self, json: bytes) -> bool:
+        try:
+            self._result_type.validate_json(json)
+        except ValidationError:
+            return False
+        return True
+
+    def wrap(self, protocol: Protocol) -> Callable[..., Any]:
+        def begin(args: Any, kwargs: Any) -> tuple[Site, inspect.BoundArguments]:
+            if outer := _INSIDE.get():
+                raise SwarmError(f"{self.name} cannot be called from inside {outer}. Call each from the node.")
+            arguments = self.signature.bind(*args, **kwargs)
+            arguments.apply_defaults()
+            self._result_type  # noqa: B018 (an annotation that cannot be recorded must fail before the call)
+            return locate(self.name, arguments.arguments), arguments
+
+        async def run(site: Site, arguments: inspect.BoundArguments) -> Any:
+            await site.prepare()
+            if site.attempt.is_closed:
+                raise AttemptClosed(f"{self.name} was not called, because its run has paused or ended.")
+            context = contextvars.copy_context()
+            context.run(_INSIDE.set, self.name)
+            # Its own task, so that it is seen through even when LangGraph cancels the node.
+            task = asyncio.create_task(protocol(site, arguments), context=context)
+            site.attempt.in_flight.add(task)
+            task.add_done_callback(site.attempt.in_flight.discard)
+            return self._result_type.validate_json(await asyncio.shield(task))
+
+        async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+            site, arguments = begin(args, kwargs)
+            return await run(site, arguments)
+
+        def synchronous(*args: Any, **kwargs: Any) -> Any:
+            site, arguments = begin(args, kwargs)
+            return site.attempt.block_on(run(site, arguments), self.name)
+
+        wrapper = asynchronous if inspect.iscoroutinefunction(self.function) else synchronous
+        functools.update_wrapper(wrapper, self.function)
+        # So that a tool made from it does not offer the supplied parameter to a model.
+        wrapper.__signature__ = self.signature  # type: ignore[union-attr]
+        wrapper.__annotations__ = {
+            name: hint
+            for name, hint in self.function.__annotations__.items()
+            if name in (*self.signature.parameters, "return")
+        }
+        return wrapper

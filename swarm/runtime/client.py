@@ -1,0 +1,74 @@
+"""Starting and steering runs from Python."""
+
+import functools
+from collections.abc import Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from swarm.db.database import Database
+from swarm.db.portal import Portal
+from swarm.db.users import user_of_token
+from swarm.runtime.inbox import Inbox
+from swarm.runtime.runs import Runs
+from swarm.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class AsyncClient(Runs, Inbox):
+    """Use it in `async with`. What is not given comes from the settings, and so from the local stack."""
+
+    def __init__(self, database_url: str | None = None, token: str | None = None, *, pool_size: int = 10) -> None:
+        given = {"database_url": database_url, "token": token}
+        self.settings = Settings.load().model_copy(update={name: value for name, value in given.items() if value})
+        self.db = Database.from_settings(self.settings, size=pool_size)
+
+    async def __aenter__(self) -> Self:
+        try:
+            self.user = await user_of_token(self.db, self.settings.require("token"))
+        except BaseException:
+            await self.db.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.db.close()
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate["Client", P], T]:
+    @functools.wraps(method)
+    def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._portal.call(method(self._client, *args, **kwargs))
+
+    return blocking
+
+
+class Client:
+    """`AsyncClient` for a plain `with`."""
+
+    def __init__(self, database_url: str | None = None, token: str | None = None, *, pool_size: int = 10) -> None:
+        self._client = AsyncClient(database_url, token, pool_size=pool_size)
+        self._portal = Portal()
+
+    def __enter__(self) -> Self:
+        self._portal.call(self._client.__aenter__())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._portal.call(self._client.__aexit__())
+        self._portal.stop()
+
+    start = _blocking(AsyncClient.start)
+    resume = _blocking(AsyncClient.resume)
+    get = _blocking(AsyncClient.get)
+    recent = _blocking(AsyncClient.recent)
+    wait = _blocking(AsyncClient.wait)
+    result = _blocking(AsyncClient.result)
+    cancel = _blocking(AsyncClient.cancel)
+    retry = _blocking(AsyncClient.retry)
+    inbox = _blocking(AsyncClient.inbox)
+    approve = _blocking(AsyncClient.approve)
+    reject = _blocking(AsyncClient.reject)
+    resolve = _blocking(AsyncClient.resolve)
