@@ -41,7 +41,8 @@ async def book(claim_id: str, cents: int, receipt: str, *, db: psycopg.AsyncConn
 
 
 async def validate(state: Claim, config: RunnableConfig) -> Claim:
-    checks = [isinstance(state.get("cents"), int), 0 < state.get("cents", 0) <= 1_000_000]
+    cents = state.get("cents")
+    checks = [isinstance(cents, int), isinstance(cents, int) and 0 < cents <= 1_000_000]
     status: Literal["VALID", "REJECTED"] = "VALID" if all(checks) else "REJECTED"
     return {"claim_id": config["configurable"]["thread_id"], "status": status, "checks": len(checks)}
 

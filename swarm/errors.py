@@ -61,6 +61,10 @@ class ArgumentsChanged(SwarmError):
     """A call that is on record was repeated with other arguments."""
 
 
+class SubgraphRestarted(SwarmError):
+    """A RetryPolicy began a subgraph afresh, where its durable calls would not know their records."""
+
+
 class NotPerformed(SwarmError):
     """Raise this from an effect to say that it certainly did not happen, so that it may be tried again."""
 

@@ -151,6 +151,7 @@ def _durable_calls() -> None:
             arguments  TEXT NOT NULL,
             call_id    UUID NOT NULL,
             run_id     UUID NOT NULL,
+            takeovers  INT4 NOT NULL DEFAULT 0,
             outcome    BYTEA,
             created_at TIMESTAMPTZ NOT NULL DEFAULT now(),
             UNIQUE (tenant, effect, per)

@@ -28,6 +28,7 @@ def run(
     delay: Annotated[float, typer.Option(help="Seconds before it may start.")] = 0,
     retries: Annotated[int, typer.Option(help="How often to go on after a node has raised.")] = 0,
     timeout: Annotated[float | None, typer.Option(help="Seconds that one attempt may take.")] = None,
+    abandon: Annotated[bool, typer.Option("--abandon", help="Give up the thread's half-done step.")] = False,
     wait: Annotated[bool, typer.Option("--wait", help="Wait until it ends or needs a person.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -55,6 +56,7 @@ def run(
                     delay=delay,
                     retries=retries,
                     timeout=timeout,
+                    abandon=abandon,
                 )
             if wait:
                 async for _ in follow(runs, run_id):

@@ -155,6 +155,8 @@ class Database:
         try:
             return await retrying(once, self.patience)
         except psycopg.errors.UndefinedTable as error:
+            if "swarm_" not in first_line(error):
+                raise
             raise NotMigrated(
                 f"The database is not set up ({first_line(error)}). Run `swarm migrate`, or call the saver's setup()."
             ) from error

@@ -63,20 +63,23 @@ class _Effect:
         last = attempt.calls.get(slot)
         if last and last.stage == Stage.DONE:
             return last.json
-        may_have_happened = bool(last and last.stage == Stage.INTENT)
+        if last and last.stage == Stage.FAILED:
+            raise NotPerformed(json.loads(last.json))
+        was_sent = bool(last and last.stage == Stage.INTENT)
         if not self.per:
-            outcome = await self._settle(site, arguments, slot.id(attempt.cursor.thread), may_have_happened)
+            key = UUID(json.loads(last.json)) if last and was_sent else slot.id(attempt.cursor.thread)
+            outcome = await self._settle(site, arguments, key, was_sent)
         else:
             async with once_per.reserve(site, arguments.arguments[self.per]) as row:
                 if row.outcome is None:
-                    is_cleared = bool(last and last.stage == Stage.NOT_DONE)
-                    may_have_happened |= not (row.is_ours or is_cleared)
-                    row.outcome = await self._settle(site, arguments, row.key, may_have_happened)
+                    row.outcome = await self._settle(site, arguments, row.key, was_sent or not row.is_ours, row.send)
             outcome = row.outcome
         await attempt.record(slot, Call(Stage.DONE, outcome))
         return outcome
 
-    async def _settle(self, site: Site, arguments: inspect.BoundArguments, key: UUID, may_have_happened: bool) -> bytes:
+    async def _settle(
+        self, site: Site, arguments: inspect.BoundArguments, key: UUID, may_have_happened: bool, send: str = ""
+    ) -> bytes:
         attempt, slot = site.attempt, site.slot
         if (last := attempt.calls.get(slot)) and last.stage == Stage.RESOLVED:
             if self.durable.accepts(last.json):
@@ -88,7 +91,7 @@ class _Effect:
             # "Not found" proves nothing: the first request may still be on its way.
             if not self.idempotent:
                 shown = {"effect": slot.name, "key": str(key), "arguments": plain(slot.name, arguments.arguments)}
-                raise pause(site, Wait("effect", slot, shown), shown)
+                raise pause(site, Wait("effect", slot, shown | {"send": send}), shown)
 
         await attempt.record(slot, Call(Stage.INTENT, json.dumps(str(key)).encode()))
         supplied = {"key": str(key)} if self.durable.takes_supplied else {}

@@ -71,6 +71,7 @@ class Durable:
 
         async def run(site: Site, arguments: inspect.BoundArguments) -> Any:
             await site.prepare()
+            await site.confirm_refusals()
             if site.attempt.is_closed:
                 raise AttemptClosed(f"{self.name} was not called, because its run has paused or ended.")
             context = contextvars.copy_context()
@@ -79,7 +80,12 @@ class Durable:
             task = asyncio.create_task(protocol(site, arguments), context=context)
             site.attempt.in_flight.add(task)
             task.add_done_callback(site.attempt.in_flight.discard)
-            return self._result_type.validate_json(await asyncio.shield(task))
+            try:
+                outcome = await asyncio.shield(task)
+            except Exception as error:
+                site.raised(error)
+                raise
+            return self._result_type.validate_json(outcome)
 
         async def asynchronous(*args: Any, **kwargs: Any) -> Any:
             site, arguments = begin(args, kwargs)

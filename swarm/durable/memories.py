@@ -49,7 +49,7 @@ class NodeVault:
 
     def _view(self) -> Contents:
         attempt, execution = current_execution()
-        return attempt.vault.contents.changed(attempt.vault.staged.get(execution.info.task_id, []))
+        return attempt.vault.contents.changed(attempt.vault.staged.get(execution.info.checkpoint_ns, []))
 
     def _change(self, part: str, key: str, value: Any) -> None:
         attempt, execution = current_execution()
@@ -58,7 +58,7 @@ class NodeVault:
         entries = getattr(attempt.vault.contents, part)
         if key and value is not None and key not in entries and len(entries) >= MAX_ENTRIES:
             raise TooLarge(f"A vault holds at most {MAX_ENTRIES:,} {part}. Remove some by setting them to None.")
-        attempt.vault.staged.setdefault(execution.info.task_id, []).append((part, key, value))
+        attempt.vault.staged.setdefault(execution.info.checkpoint_ns, []).append((part, key, value))
 
 
 def _checked(name: str) -> str:

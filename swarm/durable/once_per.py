@@ -22,11 +22,15 @@ INSERT INTO swarm_effects (effect_key, tenant, effect, per, arguments, call_id, 
 VALUES (%(key)s, %(tenant)s, %(effect)s, %(per)s, %(arguments)s, %(call)s, %(run)s) ON CONFLICT DO NOTHING
 """
 _READ = """
-SELECT e.effect_key, e.arguments, e.call_id, e.outcome, r.status IN ('pending', 'running') AND r.run_id <> %(run)s
+SELECT e.effect_key, e.arguments, e.call_id, e.takeovers, e.outcome,
+       r.status IN ('pending', 'running') AND r.run_id <> %(run)s
 FROM swarm_effects AS e LEFT JOIN swarm_runs AS r ON r.run_id = e.run_id
 WHERE e.tenant = %(tenant)s AND e.effect = %(effect)s AND e.per = %(per)s
 """
-_TAKE_OVER = f"UPDATE swarm_effects SET call_id = %(call)s, run_id = %(run)s WHERE {_WHICH} AND call_id = %(rival)s"
+_TAKE_OVER = f"""
+UPDATE swarm_effects SET call_id = %(call)s, run_id = %(run)s, takeovers = takeovers + 1
+WHERE {_WHICH} AND call_id = %(rival)s AND takeovers = %(takeovers)s
+"""
 _RECORD = f"UPDATE swarm_effects SET outcome = %(outcome)b WHERE {_WHICH} AND outcome IS NULL"
 _RELEASE = f"DELETE FROM swarm_effects WHERE {_WHICH} AND call_id = %(call)s AND outcome IS NULL"
 
@@ -36,6 +40,7 @@ class Row:
     key: UUID
     is_ours: bool  # if not, another call may have sent it
     outcome: bytes | None
+    send: str = ""  # changes whenever a call is let through on a person's word
 
 
 @contextlib.asynccontextmanager
@@ -71,12 +76,13 @@ async def _find_or_make(site: Site, ours: dict[str, Any]) -> Row:
     while True:
         if await db.execute(_RESERVE, ours):
             return Row(ours["key"], is_ours=True, outcome=None)
-        for key, arguments, call_id, outcome, is_under_way in await db.fetch(_READ, ours):
+        for key, arguments, call_id, takeovers, outcome, is_under_way in await db.fetch(_READ, ours):
+            send = f"{call_id}/{takeovers}"
             if arguments != ours["arguments"]:
                 raise ArgumentsChanged(f"{ours['effect']} is on record for {ours['per']} with other arguments.")
             if outcome is None and is_under_way and time.monotonic() < patience:
                 await asyncio.sleep(0.05)
-            elif outcome is None and call_id != ours["call"] and last and last.stage == Stage.NOT_DONE:
-                await db.execute(_TAKE_OVER, ours | {"rival": call_id})  # a person has said that it did not happen
+            elif outcome is None and last and last.stage == Stage.CLEARED and json.loads(last.json) == send:
+                await db.execute(_TAKE_OVER, ours | {"rival": call_id, "takeovers": takeovers})
             else:
-                return Row(key, call_id == ours["call"], outcome)
+                return Row(key, call_id == ours["call"], outcome, send)

@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
 from langgraph.runtime import get_runtime
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from swarm.errors import ArgumentsChanged, BadInput, SwarmError
+from swarm.db.portal import running_loop
+from swarm.errors import ArgumentsChanged, BadInput, SubgraphRestarted, SwarmError
 from swarm.journal.attempt import Attempt, current_attempt
-from swarm.journal.calls import Slot, Stage
+from swarm.journal.calls import Call, Slot, Stage
 from swarm.journal.contract import DURABILITY, Contract, path_text
 
 SIBLING_SECONDS = 3
@@ -31,6 +33,8 @@ class Execution:
     info: Any
     counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     reached: set[Slot] = field(default_factory=set)
+    # The calls that raised and certainly did nothing, with the reasons, by the coroutine or thread that made them.
+    refusals: dict[object, dict[Slot, str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Site:
     execution: Execution
     slot: Slot
     checkpoint_ids: list[str]  # its task's, and those of the graphs around it
+    caller: object
 
     async def prepare(self) -> None:
         await self._wait_for_checkpoints()
@@ -50,6 +55,22 @@ class Site:
                 while self._is_unexplained():
                     await asyncio.sleep(0.01)
         self.refuse_if_changed()
+
+    def raised(self, error: Exception) -> None:
+        """The caller's next equal call is another try of this one, with the same key."""
+        call = self.slot.place, self.slot.name, self.slot.arguments
+        with _COUNTING:
+            if self.execution.counts[call] == self.slot.repeat + 1:
+                self.execution.counts[call] -= 1
+        last = self.attempt.calls.get(self.slot)
+        if (last is None or last.stage == Stage.NOT_DONE) and not isinstance(error, GraphBubbleUp):
+            self.execution.refusals.setdefault(self.caller, {})[self.slot] = str(error)
+
+    async def confirm_refusals(self) -> None:
+        """The caller has caught a failure and is doing something else. A replay must not do both."""
+        for slot, reason in self.execution.refusals.pop(self.caller, {}).items():
+            if slot != self.slot:
+                await self.attempt.record(slot, Call(Stage.FAILED, json.dumps(reason).encode()))
 
     def refuse_if_changed(self) -> None:
         if self._is_unexplained():
@@ -70,7 +91,9 @@ class Site:
     def _is_unexplained(self) -> bool:
         calls = self.attempt.calls
         others = [calls.get(slot) for slot in calls.beside(self.slot) - self.execution.reached]
-        return calls.get(self.slot) is None and any(call and call.stage != Stage.NOT_DONE for call in others)
+        return calls.get(self.slot) is None and any(
+            call and call.stage not in (Stage.NOT_DONE, Stage.CLEARED) for call in others
+        )
 
 
 def current_execution() -> tuple[Attempt, Execution]:
@@ -81,7 +104,7 @@ def current_execution() -> tuple[Attempt, Execution]:
         execution: Execution | None = attempt.executions.get(info.task_id)
         if execution is None or execution.info is not info:
             execution = attempt.executions[info.task_id] = Execution(info)
-            attempt.vault.staged.pop(info.task_id, None)
+            attempt.vault.unstage(info.task_id)
     return attempt, execution
 
 
@@ -95,6 +118,8 @@ def locate(name: str, arguments: Any) -> Site:
         raise _never_stored(name)
     checkpoint_ids = given["checkpoint_map"]
     ns = next(ns for ns, checkpoint_id in checkpoint_ids.items() if checkpoint_id == info.checkpoint_id)
+    if attempt.restarted_subgraphs & checkpoint_ids.keys():
+        raise SubgraphRestarted(f"{name} was not called: a RetryPolicy began its subgraph afresh. The run resumes it.")
     path = list(config["metadata"]["langgraph_path"])
     if (
         not ns
@@ -108,7 +133,13 @@ def locate(name: str, arguments: Any) -> Site:
         slot = Slot(ns, info.checkpoint_id, *call, execution.counts[call])
         execution.counts[call] += 1
         execution.reached.add(slot)
-    return Site(attempt, execution, slot, list(checkpoint_ids.values()))
+    return Site(
+        attempt,
+        execution,
+        slot,
+        list(checkpoint_ids.values()),
+        asyncio.current_task() if running_loop() else threading.get_ident(),
+    )
 
 
 def _never_stored(name: str) -> SwarmError:

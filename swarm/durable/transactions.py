@@ -39,7 +39,7 @@ def transaction(function: Callable[..., R]) -> Callable[..., R]:
     durable = Durable(function, function.__name__, "db", must_take_it=True)
 
     async def protocol(site: Site, arguments: inspect.BoundArguments) -> bytes:
-        if done := site.attempt.calls.get(site.slot):
+        if (done := site.attempt.calls.get(site.slot)) and done.stage == Stage.DONE:
             return done.json
         # The record takes the thread's next number, so nothing else may append meanwhile.
         async with site.attempt.cursor.turn:
@@ -113,6 +113,10 @@ class _Transaction:
 
     def _fenced(self, returned: Any) -> tuple[bytes, tuple[str, dict[str, Any]]]:
         """The fence is taken last, so that the lease is locked only for the commit."""
+        if self._site.attempt.calls.get(self._site.slot):
+            raise SwarmError(
+                f"{self._durable.name} failed before, and its node went on. So it was rolled back now too."
+            )
         result, writer = self._durable.dump(returned), self._site.attempt.writer
         if len(result) > MAX_RECORD_BYTES:
             raise TooLarge(f"{self._durable.name} may return at most {MAX_RECORD_BYTES >> 20} MiB.")

@@ -50,6 +50,7 @@ class Attempt:
     scratchpad: dict[Any, Any] = field(default_factory=dict)
     executions: dict[str, Any] = field(default_factory=dict)  # by task id
     tool_calls: dict[UUID, str] = field(default_factory=dict)  # by LangChain's run id
+    restarted_subgraphs: set[str] = field(default_factory=set)  # by namespace
     in_flight: set[asyncio.Task[Any]] = field(default_factory=set)
     locks: defaultdict[Any, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
     is_closed: bool = False

@@ -41,8 +41,9 @@ class Stage(StrEnum):
     INTENT = "intent"  # about to go out, and of unknown outcome until another record follows
     DONE = "done"
     RESOLVED = "resolved"  # done, on a person's word
+    CLEARED = "cleared"  # a person says that one particular send did not happen
     NOT_DONE = "not done"  # known not to have happened, so it may be tried again
-    FAILED = "failed"
+    FAILED = "failed"  # for good: the node has acted on the failure
 
 
 class Call(NamedTuple):

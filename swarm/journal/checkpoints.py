@@ -1,9 +1,9 @@
 """Puts LangGraph's checkpoints and task writes into the journal, and gets one back."""
 
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from cachetools import LRUCache
@@ -18,15 +18,15 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from swarm.errors import Conflict, DamagedJournal, NewerState
+from swarm.errors import DamagedJournal, NewerState
 from swarm.journal import enforcing, reading
 from swarm.journal.bodies import VAULT_CHANNEL, CheckpointBody, Version, WritesBody, pack
 from swarm.journal.commit import Cursor
-from swarm.journal.contract import Contract
+from swarm.journal.contract import Contract, transient_fields, without_fields
 from swarm.journal.decoding import Channels, as_tuple, assemble_channels, config_of
 from swarm.journal.reading import StoredCheckpoint
 from swarm.journal.records import Kind, Record, Thread, identifier
-from swarm.journal.values import Encoder, Value
+from swarm.journal.values import Encoder, Layout
 from swarm.journal.writer import Writer
 
 CACHE_BYTES = 128 << 20
@@ -42,18 +42,53 @@ class _Base:
     version: int = 1
     # What tasks wrote since. A reducer usually appends exactly these bytes.
     written: dict[bytes, str] = field(default_factory=dict)
+    size: int = field(init=False)
 
-    def size(self) -> int:
-        return 2000 + sum([400 + len(value.data) for _, value in self.channels.values()])
+    def __post_init__(self) -> None:
+        self.size = 2000 + sum([400 + len(value.data) for _, value in self.channels.values()])
+
+    def followed_by(
+        self, serde: SerializerProtocol, checkpoint: Checkpoint, changed: ChannelVersions
+    ) -> tuple[Channels, list[Record]]:
+        """The next checkpoint's channels, and the records of the bytes that are new in them."""
+        encoder, values = Encoder(self.written), checkpoint["channel_values"]
+        channels: Channels = {}
+        for name, version in checkpoint["channel_versions"].items():
+            old = self.channels.get(name)
+            if old and old[0] == version and name not in changed:
+                channels[name] = old
+            elif name in values:
+                channels[name] = version, encoder.encode(serde.dumps_typed(values[name]), old and old[1])
+        return channels, encoder.records
+
+
+def _is_restart(config: RunnableConfig) -> bool:
+    """LangGraph numbers a task's subgraph calls, and goes on counting when it retries the task."""
+    given = config["configurable"]
+    task = getattr(given.get("__pregel_runtime"), "execution_info", None)
+    return bool(task and task.node_attempt > 1 and given.get("checkpoint_ns", "").rpartition("|")[2].isdecimal())
+
+
+def _layouts(channels: Channels) -> dict[str, tuple[Version, Layout]]:
+    return {name: (version, value.layout) for name, (version, value) in channels.items()}
+
+
+def _replayed(checkpoint: Checkpoint, metadata: CheckpointMetadata, channels: Channels) -> list[str]:
+    deltas = metadata.get("counters_since_delta_snapshot")
+    return (
+        [name for name in deltas if name in checkpoint["channel_versions"] and name not in channels] if deltas else []
+    )
 
 
 class Checkpoints:
     def __init__(self, writer: Writer) -> None:
         self.writer = writer
-        self._bases: LRUCache[tuple[int, str], _Base] = LRUCache(CACHE_BYTES, _Base.size)
+        self._bases: LRUCache[tuple[int, str], _Base] = LRUCache(CACHE_BYTES, attrgetter("size"))
 
     async def get(self, serde: SerializerProtocol, config: RunnableConfig) -> CheckpointTuple | None:
         address = self._address(config)
+        if (attempt := self.writer.attempt_on(address[0])) and _is_restart(config):
+            attempt.restarted_subgraphs.add(address[1])
         try:
             loaded = await self._load(*address)
         except DamagedJournal:
@@ -63,7 +98,7 @@ class Checkpoints:
             return None
         stored, channels, bodies = loaded
         contract = Contract.of(config)
-        if attempt := self.writer.attempt_on(stored.thread):
+        if attempt:
             if not (contract or stored.ns) and stored.newest_version > 1:
                 raise NewerState(stored.thread.id, stored.newest_version, 1)
             attempt.calls.loaded(stored.ns, stored.id, stored.calls, bodies)
@@ -85,36 +120,31 @@ class Checkpoints:
         thread, ns, parent_id = self._address(config)
         metadata = get_checkpoint_metadata(config, metadata)
         run_id = identifier(metadata["run_id"], "run id") if metadata.get("run_id") else None
-        values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
-        attempt, contract = self.writer.attempt_on(thread), Contract.of(config, versions)
-        graph_version = contract.version if contract else 1
-        if contract and contract.transient:
-            versions = {name: version for name, version in versions.items() if name not in contract.transient}
-            values = {name: contract.without_transient(name, value) for name, value in values.items()}
-        frame = serde.dumps_typed(({**checkpoint, "channel_values": None, "channel_versions": versions}, metadata))
+        attempt, contract = self.writer.attempt_on(thread), Contract.of(config, checkpoint["channel_versions"])
+        if transient := transient_fields(config):
+            checkpoint = without_fields(checkpoint, transient)
+        frame = serde.dumps_typed(({**checkpoint, "channel_values": None}, metadata))
 
         async def encode(cursor: Cursor) -> list[Record]:
             base = self._base(cursor, ns, parent_id) or await self._load_base(cursor, ns, parent_id)
-            if contract and contract.rules:
-                await self._enforce(serde, config, contract, cursor, base, values, metadata.get("source"))
-            is_upgraded = not ns and contract is not None and base.version < graph_version
-            encoder = Encoder(base.written)
-            channels: dict[str, tuple[Version, Value]] = {}
-            for name, version in versions.items():
-                old = base.channels.get(name)
-                if old and old[0] == version and name not in new_versions and not is_upgraded:
-                    channels[name] = old
-                elif name in values:
-                    channels[name] = version, encoder.encode(serde.dumps_typed(values[name]), old and old[1])
-            layouts = {name: (version, value.layout) for name, (version, value) in channels.items()}
-            deltas = metadata.get("counters_since_delta_snapshot", ())
-            replayed = [name for name in deltas if name in versions and name not in channels]
+            source = metadata.get("source")
+            along = await self._open_calls(thread, ns, parent_id, checkpoint["id"]) if source == "update" else []
             # A saver that knows nothing of the graph's versions leaves the thread's as it is.
-            stamp = graph_version if contract else base.version
-            body = pack(CheckpointBody(parent_id, frame, layouts, replayed, stamp))
-            vault = attempt.vault.apply(parent_id, metadata.get("step")) if attempt and parent_id else []
-            self._keep_base(cursor, ns, _Base(checkpoint["id"], channels, stamp))
-            return [*encoder.records, *vault, Record(Kind.CHECKPOINT, checkpoint["id"], body, ns, run_id)]
+            version = contract.version if contract else base.version
+            parents_version = version if ns else base.version
+            if contract and contract.rules:
+                enforcing.require_sync(config)
+                step = enforcing.Step(self.writer, cursor, ns, parent_id, source)
+                await step.enforce(contract, serde, base.channels, parents_version, checkpoint["channel_values"])
+            if attempt and parent_id:
+                along += attempt.vault.apply(parent_id, metadata.get("step"))
+            changed = new_versions if parents_version == version else checkpoint["channel_versions"]
+            channels, values = base.followed_by(serde, checkpoint, changed)
+            body = pack(
+                CheckpointBody(parent_id, frame, _layouts(channels), _replayed(checkpoint, metadata, channels), version)
+            )
+            self._keep_base(cursor, ns, _Base(checkpoint["id"], channels, version))
+            return [*values, *along, Record(Kind.CHECKPOINT, checkpoint["id"], body, ns, run_id)]
 
         await self.writer.append(thread, encode)
         if attempt:
@@ -131,13 +161,13 @@ class Checkpoints:
     ) -> None:
         thread, ns, _ = self._address(config)
         checkpoint_id = config["configurable"]["checkpoint_id"]
-        if contract := Contract.of(config, dict(writes)):
-            writes = [(name, value) for name, value in writes if name not in contract.transient]
-        typed = [(name, serde.dumps_typed(value)) for name, value in writes]
-        if (attempt := self.writer.attempt_on(thread)) and not any(name in _UNFINISHED for name, _ in writes):
-            changes = attempt.vault.staged.pop(task_id, [])
-            attempt.vault.written(checkpoint_id, task_path, task_id, changes)
-            typed += [(VAULT_CHANNEL, ("json", json.dumps(changes).encode()))] if changes else []
+        contract, transient = Contract.of(config), transient_fields(config)
+        typed = [(name, serde.dumps_typed(value)) for name, value in writes if name not in transient]
+        if attempt := self.writer.attempt_on(thread):
+            changes = attempt.vault.unstage(task_id)
+            if not any(name in _UNFINISHED for name, _ in writes):
+                attempt.vault.written(checkpoint_id, task_path, task_id, changes)
+                typed += [(VAULT_CHANNEL, ("json", json.dumps(changes).encode()))] if changes else []
 
         async def encode(cursor: Cursor) -> list[Record]:
             encoder = Encoder()
@@ -153,35 +183,11 @@ class Checkpoints:
 
         await self.writer.append(thread, encode)
 
-    async def _enforce(
-        self,
-        serde: SerializerProtocol,
-        config: RunnableConfig,
-        contract: Contract,
-        cursor: Cursor,
-        base: _Base,
-        values: Mapping[str, Any],
-        source: object,
-    ) -> None:
-        thread, ns, parent_id = self._address(config)
-        enforcing.require_sync(config)
-        found = enforcing.first_breach(contract, serde, base.channels, contract.version if ns else base.version, values)
-        if found:
-            await self.writer.commits.caught_up(cursor)
-            _, parent = await self.writer.lookups.checkpoint(thread, ns, parent_id)
-            if source == "loop" and parent_id:
-                # Or the next resumption would apply the same writes again.
-                await self.writer.append_claimed(cursor, [Record(Kind.VOID, parent_id, b"", ns)])
-            sends = base.channels.get("__pregel_tasks")
-            raise enforcing.violation(*found, source, parent, serde.loads_typed(sends[1].typed) if sends else [])
-        while source == "update":
-            seq = cursor.seq
-            await self.writer.commits.caught_up(cursor)
-            _, latest = await self.writer.lookups.checkpoint(thread, ns, None)
-            if latest and latest.id != parent_id:
-                raise Conflict(f"Thread {thread.id} has changed since the state that this update is based on.")
-            if cursor.seq == seq:  # nothing came between, in this process either
-                return
+    async def _open_calls(self, thread: Thread, ns: str, parent_id: str | None, new_id: str) -> list[Record]:
+        """After a manual update the unfinished step runs from a new checkpoint. What it has done must not repeat."""
+        _, latest = await self.writer.lookups.checkpoint(thread, ns, None)
+        calls = latest.calls if latest and latest.id == parent_id else []
+        return [Record(Kind.CALL, new_id, pack(call), ns) for call in calls]
 
     def _address(self, config: RunnableConfig) -> tuple[Thread, str, str | None]:
         given = config["configurable"]
@@ -215,5 +221,5 @@ class Checkpoints:
         return _Base(checkpoint_id, loaded[1], loaded[0].body.version) if loaded else _Base(checkpoint_id, {})
 
     def _keep_base(self, cursor: Cursor, ns: str, base: _Base) -> None:
-        with contextlib.suppress(ValueError):  # larger than the whole cache
+        if base.size <= CACHE_BYTES:
             self._bases[cursor.writer, ns] = base

@@ -1,13 +1,13 @@
 """What a graph declares about its state: rules, and a version. It reaches the saver in the graph's config."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import START
 from langgraph.pregel import Pregel
@@ -52,25 +52,16 @@ class Contract:
     upgrades: dict[int, Upgrade]
 
     @staticmethod
-    def of(config: RunnableConfig | None, channels: Mapping[str, Any] | None = None) -> "Contract | None":
+    def of(config: RunnableConfig | None, channels: Iterable[str] = ()) -> "Contract | None":
         """The root graph's. In a subgraph, that of the graph which has all these channels."""
         given = (config or {}).get("configurable", {})
         if _CONTRACTS not in given:
             return None
         contracts = [value for value in given.values() if isinstance(value, Contract)]
         if given.get("checkpoint_ns"):
-            contracts = [each for each in contracts if channels and channels.keys() <= each.graph.channels.keys()]
+            names = set(channels)
+            contracts = [each for each in contracts if names and names <= each.graph.channels.keys()]
         return next(iter(contracts), None)
-
-    @property
-    def transient(self) -> set[str]:
-        return {rule.field for rule in self.rules if isinstance(rule, Transient)}
-
-    def without_transient(self, name: str, value: Any) -> Any:
-        """The run's input is a channel's value too."""
-        if name == START and isinstance(value, dict):
-            return {field: each for field, each in value.items() if field not in self.transient}
-        return value
 
     def steps_from(self, version: int) -> list[Upgrade]:
         return [self.upgrades[number] for number in range(version, self.version)]
@@ -104,6 +95,25 @@ class Contract:
         config: RunnableConfig = {"configurable": {"thread_id": "scratch", "checkpoint_ns": ""}}
         scratch.put(config, saved.checkpoint, saved.metadata, saved.checkpoint["channel_versions"])
         return {path_text(task.path): task.id for task in graph.get_state(config).tasks}
+
+
+def transient_fields(config: RunnableConfig | None) -> set[str]:
+    """A graph's own, and those of the graphs around it."""
+    given = (config or {}).get("configurable", {})
+    contracts = [value for value in given.values() if isinstance(value, Contract)] if _CONTRACTS in given else []
+    return {rule.field for contract in contracts for rule in contract.rules if isinstance(rule, Transient)}
+
+
+def without_fields(checkpoint: Checkpoint, fields: set[str]) -> Checkpoint:
+    def kept(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in values.items() if name not in fields}
+
+    stored = checkpoint.copy()
+    stored["channel_versions"] = kept(checkpoint["channel_versions"])
+    values = stored["channel_values"] = kept(checkpoint["channel_values"])
+    if isinstance(values.get(START), dict):  # the graph's input
+        values[START] = kept(values[START])
+    return stored
 
 
 def path_text(path: Any) -> str:

@@ -1,6 +1,7 @@
 """Holds a new checkpoint to its graph's contract, and reads an old one as the current version."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -8,12 +9,14 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from swarm.db.database import Database
-from swarm.errors import BadInput, CannotUpgrade, NewerState, RuleViolation
+from swarm.errors import BadInput, CannotUpgrade, Conflict, NewerState, RuleViolation
+from swarm.journal.commit import Cursor
 from swarm.journal.contract import DURABILITY, Contract, node_of
 from swarm.journal.decoding import Channels
 from swarm.journal.reading import StoredCheckpoint
-from swarm.journal.rules import Rule
+from swarm.journal.records import Kind, Record
 from swarm.journal.serde import load
+from swarm.journal.writer import Writer
 
 _ENTERED_SINCE = """
 SELECT DISTINCT split_part(ns, ':', 1) FROM swarm_journal
@@ -21,22 +24,56 @@ WHERE tenant = %(tenant)s AND thread_id = %(thread)s AND seq > %(seq)s AND kind 
 """
 
 
-def first_breach(
-    contract: Contract, serde: SerializerProtocol, parent: Channels, parent_version: int, after: Mapping[str, Any]
-) -> tuple[Rule, str] | None:
-    fields = {rule.field for rule in contract.rules}
-    steps = contract.steps_from(parent_version)
-    before = {name: load(serde, value.typed, name) for name, (_, value) in parent.items() if steps or name in fields}
-    for upgrade in steps:
-        before = {**upgrade.defaults, **dict(upgrade.write(*each) for each in before.items())}
-    return next(((rule, breach) for rule in contract.rules if (breach := rule.breach(before, after))), None)
+@dataclass(frozen=True)
+class Step:
+    """A checkpoint that is about to be stored."""
 
+    writer: Writer
+    cursor: Cursor
+    ns: str
+    parent_id: str | None
+    source: object
 
-def violation(rule: Rule, breach: str, source: object, parent: StoredCheckpoint | None, sends: Any) -> RuleViolation:
-    writes = parent.writes if parent and source != "update" else []
-    paths = [write.task_path for write in writes if write.channel == rule.field] or [w.task_path for w in writes]
-    culprit = " or ".join(dict.fromkeys(node_of(path, sends) for path in paths)) or "An update"
-    return RuleViolation(f"{culprit} broke a rule on {rule.field!r}: {breach}. The step was not stored.")
+    async def enforce(
+        self, contract: Contract, serde: SerializerProtocol, parent: Channels, version: int, after: Mapping[str, Any]
+    ) -> None:
+        fields, upgrades = {rule.field for rule in contract.rules}, contract.steps_from(version)
+        before = {
+            name: load(serde, value.typed, name) for name, (_, value) in parent.items() if upgrades or name in fields
+        }
+        for upgrade in upgrades:
+            before = {**upgrade.defaults, **dict(upgrade.write(*each) for each in before.items())}
+        for rule in contract.rules:
+            if breach := rule.breach(before, after):
+                sends = serde.loads_typed(parent["__pregel_tasks"][1].typed) if "__pregel_tasks" in parent else []
+                culprit = await self._void_and_blame(rule.field, sends)
+                raise RuleViolation(f"{culprit} broke a rule on {rule.field!r}: {breach}. The step was not stored.")
+        if self.source == "update":
+            await self._refuse_if_stale()
+
+    async def _void_and_blame(self, field: str, sends: list[Any]) -> str:
+        if self.source != "loop" or not self.parent_id:
+            return "An update"
+        parent = await self._read(self.parent_id)
+        # Or the next resumption would apply the same writes again.
+        await self.writer.append_claimed(self.cursor, [Record(Kind.VOID, self.parent_id, b"", self.ns)])
+        writes = parent.writes if parent else []
+        paths = [write.task_path for write in writes if write.channel == field] or [write.task_path for write in writes]
+        return " or ".join(dict.fromkeys(node_of(path, sends) for path in paths)) or "A node"
+
+    async def _refuse_if_stale(self) -> None:
+        while True:
+            seq, latest = self.cursor.seq, await self._read(None)
+            if latest and latest.id != self.parent_id:
+                raise Conflict(
+                    f"Thread {self.cursor.thread.id} has changed since the state that this update is based on."
+                )
+            if self.cursor.seq == seq:  # nothing came between, in this process either
+                return
+
+    async def _read(self, checkpoint_id: str | None) -> StoredCheckpoint | None:
+        await self.writer.commits.caught_up(self.cursor)
+        return (await self.writer.lookups.checkpoint(self.cursor.thread, self.ns, checkpoint_id))[1]
 
 
 def require_sync(config: RunnableConfig) -> None:

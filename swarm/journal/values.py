@@ -7,6 +7,7 @@ simply ends the shared prefix.
 import secrets
 from bisect import bisect_left
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 from swarm.errors import TooLarge
@@ -27,6 +28,9 @@ _HEADER_BYTES = dict.fromkeys(range(0x80, 0xC0), 1) | {
 }
 
 Piece = tuple[str, int]  # a value record's ref, and how many of its first bytes count
+
+
+_size = itemgetter(1)
 
 
 class Layout(NamedTuple):
@@ -66,7 +70,7 @@ class Encoder:
             raise TooLarge(f"A value of {len(data) >> 20} MiB is over the limit of {MAX_VALUE_BYTES >> 20}.")
         start = _HEADER_BYTES.get(data[0], 0)
         pieces = _without_outgrown(_shared_pieces(base, data, start), len(data) - start) if base else []
-        rest = data[start + sum(size for _, size in pieces) :]
+        rest = data[start + sum(map(_size, pieces)) :]
         if len(rest) > INLINE_BYTES:
             pieces += [self._piece(rest[at : at + PIECE_BYTES]) for at in range(0, len(rest), PIECE_BYTES)]
             rest = b""

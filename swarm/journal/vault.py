@@ -63,7 +63,7 @@ class Vault:
     def __init__(self, stored: dict[str, Value] | None = None) -> None:
         self._stored = stored or {}
         self.contents = Contents(**{part: json.loads(value.data) for part, value in self._stored.items()})
-        self.staged: dict[str, list[Change]] = {}  # by the id of a task that is running
+        self.staged: dict[str, list[Change]] = {}  # by running task, as "outer:id|inner:id"
         self._written: defaultdict[str, dict[tuple[str, str], list[Change]]] = defaultdict(dict)  # by checkpoint
 
     @classmethod
@@ -73,6 +73,10 @@ class Vault:
             bodies = await reading.value_bodies(db, thread, body.layouts)
             return cls({part: layout.assemble(bodies) for part, layout in body.parts.items()})
         return cls()
+
+    def unstage(self, task_id: str) -> list[Change]:
+        """A task's changes, and those of any inside it that left no writes, such as by `Command.PARENT`."""
+        return [change for task in list(self.staged) if task_id in task for change in self.staged.pop(task, [])]
 
     def written(self, checkpoint_id: str, task_path: str, task_id: str, changes: list[Change]) -> None:
         """A task has finished, now or in an earlier attempt."""

@@ -1,7 +1,6 @@
 """Decides where a write goes: under a worker's claim, or after whatever the thread's head now is."""
 
 import asyncio
-import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
@@ -36,8 +35,8 @@ class Writer:
 
     @property
     def tenant(self) -> str:
-        attempt = self._attempt()
-        return attempt.cursor.thread.tenant if attempt else self._tenant
+        attempt = ATTEMPT.get()
+        return attempt.cursor.thread.tenant if attempt and attempt.writer is self else self._tenant
 
     def thread(self, thread_id: object) -> Thread:
         return Thread.named(self.tenant, thread_id)
@@ -46,11 +45,13 @@ class Writer:
         """`encode` runs again after a conflict, since the rival may have deleted what the records named."""
         while True:
             cursor = self._cursor(thread) or await self._open(thread)
-            records = await encode(cursor)
             if cursor.attempt is not None:
-                return await self.append_claimed(cursor, records)
-            with contextlib.suppress(Conflict):
-                return await self.commits.append(cursor, records)
+                return await self.append_claimed(cursor, await encode(cursor))
+            try:
+                return await self.commits.append(cursor, await encode(cursor))
+            except Conflict as conflict:
+                if conflict is not cursor.error:
+                    raise
 
     async def append_claimed(self, cursor: Cursor, records: Sequence[Record]) -> None:
         async with cursor.turn:
@@ -71,12 +72,8 @@ class Writer:
         return cursor if cursor.opened_at <= head.seq else None
 
     def attempt_on(self, thread: Thread) -> Attempt | None:
-        attempt = self._attempt()
-        return attempt if attempt and attempt.cursor.thread == thread else None
-
-    def _attempt(self) -> Attempt | None:
         attempt = ATTEMPT.get()
-        return attempt if attempt and attempt.writer is self else None
+        return attempt if attempt and attempt.writer is self and attempt.cursor.thread == thread else None
 
     def _cursor(self, thread: Thread) -> Cursor | None:
         if attempt := self.attempt_on(thread):

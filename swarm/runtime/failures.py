@@ -3,11 +3,21 @@
 import random
 from collections.abc import Iterator
 
-from swarm.errors import ArgumentsChanged, BlockedType, CannotUpgrade, ChildFailed, RuleViolation, SwarmError, TooLarge
+from swarm.errors import (
+    ArgumentsChanged,
+    BlockedType,
+    CannotUpgrade,
+    ChildFailed,
+    RuleViolation,
+    SubgraphRestarted,
+    SwarmError,
+    TooLarge,
+)
 from swarm.runtime.queue import Claim, Release
 
 MAX_ERROR_CHARACTERS = 2000
 MAX_BACKOFF_SECONDS = 60
+SUBGRAPH_RETRIES = 3
 MAX_RETRY_AFTER_SECONDS = 3600
 
 _NEEDS_NEW_CODE = (BlockedType, CannotUpgrade)
@@ -26,7 +36,8 @@ def release_after(claim: Claim, error: BaseException) -> Release:
         return release("parked")
     if (asked := _asked_to_wait(error)) is not None:
         return release("scheduled", max(asked, _backoff(claim.attempt - 1)))
-    if claim.failures < claim.request.get("retries", 0) and not isinstance(error, _WOULD_RECUR):
+    retries = max(claim.request.get("retries", 0), SUBGRAPH_RETRIES * isinstance(error, SubgraphRestarted))
+    if claim.failures < retries and not isinstance(error, _WOULD_RECUR):
         return release("scheduled", _backoff(claim.failures), failures=1)
     return release("timeout" if isinstance(error, RunTimedOut) else "error", failures=1)
 

@@ -10,7 +10,7 @@ from langgraph.runtime import RunControl
 from langgraph.types import Command
 
 from swarm.journal.attempt import current_attempt
-from swarm.journal.contract import Contract
+from swarm.journal.contract import Contract, transient_fields
 from swarm.journal.results import Result
 from swarm.runtime import recovery
 from swarm.runtime.graphs import Graph
@@ -46,7 +46,7 @@ async def invoke(graph: Graph, claim: Claim, control: RunControl) -> Result:
             return Result("interrupted", state.values)
 
     result = Result("success")
-    hidden = {"__interrupt__", *(contract.transient if contract else ())}
+    hidden = {"__interrupt__", *transient_fields(graph.config)}
     payload: Any
     events = graph.astream(input, config, stream_mode=["values", "updates"], durability="sync", control=control)
     async for mode, payload in events:

@@ -57,6 +57,17 @@ WHERE r.run_id = %s AND r.status IN ('error', 'timeout', 'cancelled', 'parked') 
       AND j.created_at > r.created_at
 )
 """
+_FAILED_AFTER_ACTING = """
+WITH thread AS NOT MATERIALIZED (
+    SELECT seq, kind, ns, run_id FROM swarm_journal WHERE tenant = %(tenant)s AND thread_id = %(thread)s
+)
+SELECT r.run_id FROM swarm_runs AS r
+WHERE r.run_id = (SELECT CASE WHEN kind = 'result' THEN run_id::uuid END FROM thread ORDER BY seq DESC LIMIT 1)
+  AND r.run_id <> %(run)s AND r.status IN ('error', 'timeout') AND EXISTS (
+    SELECT 1 FROM thread
+    WHERE kind = 'call' AND seq > (SELECT max(seq) FROM thread WHERE kind = 'checkpoint' AND ns = '')
+)
+"""
 _SERVED = "SELECT 1 FROM swarm_leases WHERE NOT revoked AND %s::text = ANY(graphs) LIMIT 1"
 
 
@@ -110,6 +121,7 @@ class Runs:
         delay: float = 0,
         retries: int = 0,
         timeout: float | None = None,
+        abandon: bool = False,
     ) -> UUID:
         """A higher priority goes first. A repeated key gives the first run's id, and starts nothing."""
         if abs(priority) > MAX_PRIORITY or not 0 <= delay < MAX_SECONDS:
@@ -118,6 +130,12 @@ class Runs:
             uuid4() if idempotency_key is None else uuid5(NAMESPACE_URL, ascii((self.user.tenant, idempotency_key)))
         )
         thread = Thread.named(self.user.tenant, thread_id or run_id)
+        if thread_id and input is not None and not abandon:
+            for (failed,) in await self.db.fetch(_FAILED_AFTER_ACTING, thread.params | {"run": run_id}):
+                raise Conflict(
+                    f"Run {failed} failed in a step that had already acted, and new input would leave that step"
+                    " half done. Finish it with `swarm retry`, or give it up with --abandon."
+                )
         return await self._enqueue(
             run_id, graph, {"input": input} | run_options(retries, timeout), thread, priority, delay
         )

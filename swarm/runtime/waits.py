@@ -23,11 +23,14 @@ from swarm.runtime.runs import require_graph
 CHILDREN_PER_STATEMENT = 200
 
 _STILL_OURS = "SELECT priority FROM swarm_runs WHERE run_id = %s AND attempt = %s AND status = 'running' FOR UPDATE"
+# An answer that its run never took up, having been cancelled, goes to the run that now asks.
 _OPEN = """
 INSERT INTO swarm_waits AS w (wait_id, tenant, run_id, kind, slot, request, expires_at)
 VALUES (%s, %s, %s, %s, %b, %b, now() + %s::float8 * INTERVAL '1 second')
-ON CONFLICT (wait_id) DO UPDATE SET status = 'open', run_id = excluded.run_id, expires_at = excluded.expires_at
-WHERE w.status <> 'open' AND NOT w.is_news
+ON CONFLICT (wait_id) DO UPDATE SET run_id = excluded.run_id, expires_at = excluded.expires_at,
+    status = CASE WHEN w.is_news THEN w.status ELSE 'open' END,
+    request = CASE WHEN w.is_news THEN w.request ELSE excluded.request END
+WHERE w.run_id <> excluded.run_id OR (w.status <> 'open' AND NOT w.is_news)
 """
 _OPEN_OF_RUN = "SELECT wait_id, slot FROM swarm_waits WHERE run_id = %s AND status = 'open' AND kind = 'approval'"
 _WITHDRAW = "UPDATE swarm_waits SET status = 'withdrawn' WHERE wait_id = ANY(%s::uuid[]) AND status = 'open'"
@@ -44,9 +47,10 @@ FROM {_CHILDREN}
 ON CONFLICT (run_id) DO UPDATE SET status = 'pending', finished_at = NULL, released = r.attempt
 WHERE r.status = 'cancelled'
 """
-_NEWS = (
-    "SELECT wait_id, kind, slot, status, answer, decided_by, decided_at FROM swarm_waits WHERE run_id = %s AND is_news"
-)
+_NEWS = """
+SELECT wait_id, kind, slot, request, status, answer, decided_by, decided_at FROM swarm_waits
+WHERE run_id = %s AND is_news
+"""
 _DELIVERED = "UPDATE swarm_waits SET is_news = false WHERE wait_id = ANY(%s::uuid[])"
 _OF_WAIT = "SELECT run_id, status, error FROM swarm_runs WHERE wait_id = %s ORDER BY finished_at NULLS LAST"
 
@@ -148,11 +152,15 @@ async def deliver(attempt: Attempt) -> None:
     """Copies the answers that have come into the journal."""
     db = attempt.writer.db
     news = await db.fetch(_NEWS, [attempt.run_id])
-    for wait_id, kind, slot, status, answer, by, at in news:
+    for wait_id, kind, slot, request, status, answer, by, at in news:
         if kind == "children":
             call = await _outcome_of_children(db, attempt.cursor.thread.tenant, wait_id)
         elif kind == "effect":
-            call = Call(Stage.RESOLVED, answer) if status == "performed" else Call(Stage.NOT_DONE)
+            call = (
+                Call(Stage.RESOLVED, answer)
+                if status == "performed"
+                else Call(Stage.CLEARED, results.to_json(json.loads(request)["send"]))
+            )
         else:
             decision = {"status": status, "by": by, "at": at, "note": json.loads(answer or "null")}
             call = Call(Stage.DONE, results.to_json(decision))

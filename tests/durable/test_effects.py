@@ -1,9 +1,11 @@
 import random
 
 import pytest
+from langgraph.graph import START, StateGraph
 
-from swarm import effect, transaction
-from swarm.errors import BadInput, SwarmError
+from swarm import SwarmSaver, effect, transaction
+from swarm.errors import BadInput, Conflict, SwarmError
+from tests.support.graphs import Log, thread
 from tests.support.waiting import until
 
 
@@ -20,6 +22,26 @@ def test_work_before_an_interrupt_is_not_repeated(staffed, graph, action):
         "yes",
     ]
     assert staffed.count("sent mail") == 2
+
+
+class Script(Log):
+    first: list
+    second: list
+
+
+def test_work_is_not_repeated_after_a_manual_update(staffed):
+    run, _ = staffed.finish(staffed.play([], [["send", "mail"], ["interrupt", "go?"]]))
+    with SwarmSaver.from_conn_string(staffed.url) as saver:
+        same_shape = (
+            StateGraph(Script)
+            .add_sequence([(name, lambda state: {}) for name in ("one", "two")])
+            .add_edge(START, "one")
+            .compile(saver)
+        )
+        same_shape.update_state(thread(run.thread_id), {"log": ["edited"]}, as_node="one")
+    assert staffed.finish(staffed.start("script", None, thread_id=run.thread_id))[0].status == "interrupted"
+    resumed = staffed.call(staffed.runs.resume("script", "yes", thread_id=run.thread_id))
+    assert (staffed.log(resumed), staffed.count("sent mail")) == (["edited", "mail", "yes"], 1)
 
 
 def test_a_retried_node_gets_the_recorded_results_in_any_order(staffed):
@@ -64,6 +86,46 @@ def test_per_is_freed_by_a_refusal_and_not_by_an_unknown_outcome(staffed):
     staffed.call(staffed.desk.resolve(staffed.asked(second)[0].id, performed=True, result={"text": "by hand"}))
     assert staffed.log(second) == staffed.log(staffed.play([["send_once", "flaky"]])) == ["by hand"]
     assert staffed.count("sent flaky") == 1
+
+
+def test_a_runs_own_refusal_does_not_clear_anothers_send(staffed):
+    refused, _ = staffed.finish(staffed.play([["send_once", "declined, then flaky"]]))
+    [unknown] = staffed.asked(staffed.play([["send_once", "declined, then flaky"]]))
+    staffed.call(staffed.runs.retry(refused.run_id))
+    [also_unknown] = staffed.asked(refused.run_id)
+    assert staffed.count("sent declined, then flaky") == 1
+
+    # Both are cleared on the same evidence. The first sends and hears nothing, so the second's clearance is stale.
+    (staffed.folder / "seen-flaky").unlink()
+    staffed.call(staffed.desk.resolve(unknown.id, performed=False))
+    staffed.asked(unknown.run_id)
+    staffed.call(staffed.desk.resolve(also_unknown.id, performed=False))
+    staffed.asked(refused.run_id)
+    assert staffed.count("sent declined, then flaky") == 2
+
+
+def test_a_loop_in_the_node_tries_again_with_the_same_key(staffed):
+    assert staffed.log(staffed.play([["try_twice", "flaky"]])) == ["flaky"]
+    first, second = [event for event, _ in staffed.witnessed() if event.startswith("key")]
+    assert first == second
+
+
+def test_a_refusal_that_the_node_acted_on_is_replayed(staffed):
+    assert staffed.log(staffed.play([["card_or_bank"], ["retry_node_once"]])) == ["bank"]
+    assert (staffed.count("sent bank"), staffed.count("sent declined")) == (1, 0)
+
+
+def test_a_retry_policy_around_a_subgraph_repeats_nothing(staffed):
+    run_id = staffed.play([["send", "x"], ["book", "retried"]], [["raise_once", "later"]], graph="retried_script")
+    assert staffed.log(run_id)[0] == "x"
+    assert (staffed.count("sent x"), len(staffed.rows("SELECT 1 FROM ledger WHERE entry = 'retried'"))) == (1, 1)
+
+
+def test_new_input_does_not_strand_a_step_that_has_acted(staffed):
+    failed, _ = staffed.finish(staffed.play([["send", "x"], ["raise_once", "a"]]))
+    with pytest.raises(Conflict, match="half done"):
+        staffed.play([], thread_id=failed.thread_id)
+    assert staffed.log(staffed.play([], thread_id=failed.thread_id, abandon=True)) == []
 
 
 def test_a_timeout_lets_an_effect_that_is_under_way_finish(staffed):

@@ -145,6 +145,10 @@ def test_the_vault_commits_with_the_step_and_lasts_across_runs(staffed, graph):
     assert "not empty" in refusal("vault", "export", failed.thread_id, folder, env=staffed.env)
 
 
+def test_a_fact_survives_a_handover_to_the_parent_graph(staffed):
+    assert staffed.log(staffed.play([], [["facts"]], graph="handover")) == [{"handed": True}]
+
+
 def test_graphs_get_a_store_of_their_tenants_own(staffed):
     staffed.log(staffed.play([["remember", "a"], ["remember", "a long one"]]))
     assert staffed.log(staffed.play([["recall", "quite long"]], graph="sync_script")) == [["a long one"]]

@@ -50,6 +50,19 @@ def test_of_twenty_simultaneous_decisions_one_wins(staffed):
     assert (staffed.log(run_id), staffed.count("sent money")) == ([won.status, "money"], 1)
 
 
+def test_a_decision_outlives_the_cancelling_of_its_run(office):
+    worker = office.worker()
+    [item] = office.asked(office.play([["ask", "pay?"]]))
+    worker.terminate()
+    worker.wait()
+    office.call(office.desk.approve(item.id))
+    office.call(office.runs.cancel(item.run_id))
+    office.worker()
+    run_id = office.start("script", None, thread_id=item.thread_id)
+    office.reaches(run_id, "success")
+    assert office.log(run_id) == ["approved"]
+
+
 def test_another_tenant_neither_sees_nor_decides(staffed):
     [item] = staffed.asked(staffed.play([["ask", "pay?"]]))
     stranger = Inbox(staffed.db, staffed.runs.user._replace(tenant="other"))

@@ -74,6 +74,7 @@ async def test_input_and_subgraphs_and_sync_calls_obey(saver):
 
 async def test_a_transient_field_reaches_later_nodes_and_never_the_database(saver, sql):
     nodes = [lambda state: {"secret": state["secret"] + "-more"}, lambda state: {"other": len(state["secret"])}]
+    nodes[1] = chain(nodes[1], state=Order).compile()
     graph, config = govern(chain(*nodes, state=Order).compile(saver), rules=RULES), thread()
     assert (await graph.ainvoke({"secret": "hunter2"}, config))["other"] == 12
     assert "secret" not in (await graph.aget_state(config)).values

@@ -18,7 +18,7 @@ from langgraph.config import get_store
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import RetryPolicy, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 from witness import FOLDER, gate, witness
 
 from swarm import (
@@ -72,12 +72,12 @@ class Receipt:
 
 def provider(text, key):
     die_at("before sending")
-    if text == "declined" and first_time(text):
+    if text.startswith("declined") and first_time(text):
         raise NotPerformed("declined")
     witness(f"sent {text}")
     witness(f"key {key}")
     die_at("after sending")
-    if text == "flaky" and first_time(text):
+    if text.endswith("flaky") and first_time("flaky"):
         raise ConnectionError("no reply")
     return Receipt(text)
 
@@ -169,6 +169,20 @@ async def at_once(*texts):
     return await asyncio.gather(*(staggered(*each) for each in enumerate(texts)))
 
 
+async def try_twice(text):
+    try:
+        return await send_idempotent(text)
+    except ConnectionError:
+        return await send_idempotent(text)
+
+
+async def card_or_bank():
+    try:
+        return await send("declined")
+    except NotPerformed:
+        return await send("bank")
+
+
 def embed(texts):
     return [[len(text), 5] for text in texts]
 
@@ -176,7 +190,7 @@ def embed(texts):
 ACTIONS = {
     **{f.__name__: f for f in (send, send_idempotent, send_reconciled, send_once, send_sync, book, book_sync)},
     **{f.__name__: f for f in (witness, gate, interrupt, delegate, die_at, raise_once, retry_node_once)},
-    **{f.__name__: f for f in (hold_place, hold_place_sync, catch_failure, at_once)},
+    **{f.__name__: f for f in (hold_place, hold_place_sync, catch_failure, at_once, try_twice, card_or_bank)},
     "ask": lambda request, seconds=None: approval(request, expires_in=seconds),
     "ask_from_file": lambda: approval((FOLDER / "request").read_text()),
     "send_the_time": lambda: send(str(time.time())),
@@ -231,6 +245,16 @@ def around(inner):
 
 script, sync_script = two_nodes(play), two_nodes(play_sync)
 nested_script = around(script.compile())
+retried_script = StateGraph(Script).add_edge(START, "inner")
+retried_script.add_node("inner", script.compile(), retry_policy=RetryPolicy(initial_interval=0.01, jitter=False))
+
+
+def hand_over(state):
+    vault.fact("handed", True)
+    return Command(graph=Command.PARENT, goto="after")
+
+
+handover = around(around(hand_over).compile()).add_node("after", play("second"))
 
 
 async def call_unstored(state):
