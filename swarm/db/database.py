@@ -8,7 +8,7 @@ import re
 import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self, TypeVar
 
 import psycopg
@@ -86,7 +86,7 @@ class Database:
         async with self._opening:
             if self._pool is None:
                 # A pool reports a wrong password as a timeout, so one connection goes ahead alone.
-                async with await self.connect() as first:
+                async with await self._first_connection() as first:
                     self.is_cockroach = bool(first.info.parameter_status("crdb_version"))
                 pool: AsyncConnectionPool[Connection] = AsyncConnectionPool(
                     kwargs=self._options,
@@ -108,10 +108,11 @@ class Database:
         if self._pool:
             await self._pool.close()
 
-    async def connect(self) -> Connection:
-        """A connection outside the pool, which the caller closes."""
+    async def _first_connection(self) -> Connection:
+        """A failure here is most likely a wrong URL, so it is reported at once, except to those who never give up."""
+        connect = partial(psycopg.AsyncConnection.connect, **self._options)
         try:
-            return await psycopg.AsyncConnection.connect(**self._options)
+            return await (retrying(connect, FOREVER) if self.patience == FOREVER else connect())
         except psycopg.Error as error:
             raise Unavailable(f"Cannot connect to the database: {first_line(error)}") from error
 

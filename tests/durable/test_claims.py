@@ -77,7 +77,8 @@ def process_claims(office, provider, proxy, count, config=EXAMPLES, **env):
     for item in office.call(office.desk.inbox()):
         found = [payment["receipt"] for payment in provider.payments if payment["key"] == item.request["key"]]
         office.call(office.desk.resolve(item.id, performed=bool(found), result=next(iter(found), None)))
-    assert {office.finish(run_id)[0].status for run_id in run_ids} == {"success"}
+    for run_id in run_ids:
+        office.finish(run_id)
     booked = Counter(claim for (claim,) in office.rows("SELECT claim_id FROM ledger"))
     return Counter(approved), Counter(payment["claim_id"] for payment in provider.payments), booked
 
@@ -87,6 +88,7 @@ def process_claims(office, provider, proxy, count, config=EXAMPLES, **env):
 def test_each_approved_claim_is_paid_and_booked_once(office, provider, proxy, count):
     approved, paid, booked = process_claims(office, provider, proxy, count)
     assert approved == paid == booked
+    assert office.rows("SELECT status, count(*) FROM swarm_runs GROUP BY 1") == [("success", count)]
     assert office.rows("SELECT count(*) FROM swarm_runs WHERE attempt > 2") > [(0,)]
 
 

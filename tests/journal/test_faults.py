@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from swarm import SwarmSaver
-from swarm.db.database import Database
+from swarm.db.database import FOREVER, Database
 from swarm.db.retry import is_transient
 from swarm.errors import Unavailable
 from tests.support.graphs import appends, chain, thread
@@ -111,6 +111,12 @@ async def test_an_outage_past_the_deadline_is_an_error_and_the_thread_goes_on_la
         with pytest.raises(Unavailable):
             await graph.ainvoke({"log": []}, config, durability="sync")
     assert await chain(*nodes).compile(saver).ainvoke(None, config) == {"log": ["a", "b"]}
+
+
+async def test_a_pool_that_never_gives_up_outwaits_a_cut_in_its_first_connection(proxy):
+    proxy.lose_reply_to = lambda sent: proxy.lost_replies < 3
+    async with Database(proxy.url, patience=FOREVER) as db:
+        assert await db.fetch("SELECT 1") == [(1,)]
 
 
 async def test_a_node_that_never_replies_is_hung_up_on(proxy):
