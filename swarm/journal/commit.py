@@ -15,12 +15,16 @@ from pydantic_core import to_json
 
 from swarm.db.database import Database
 from swarm.errors import Conflict, LeaseLost, TooLarge
+from swarm.journal.pacing import give_way
 from swarm.journal.records import Kind, Record, Thread
 
 # Together they stay under CockroachDB's 16 MiB per statement.
 MAX_RECORD_BYTES = 8 << 20
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 1000
+# Graphs whose steps were just acknowledged get a few turns of the loop to join the next commit.
+GATHER_TURNS = 5
+MAX_GATHER_SECONDS = 0.02
 
 # The bodies travel as one blob, and the other columns as one JSON text: both engines read those,
 # and the driver adapts two parameters rather than thousands.
@@ -120,6 +124,8 @@ class GroupCommit:
                     await self._commit(batch)
                 except Exception as error:
                     _fail(batch, error)
+                if len(self._queue) < BATCH_ROWS:
+                    await give_way(GATHER_TURNS, time.monotonic() + MAX_GATHER_SECONDS)
         finally:
             self._flusher = None
 

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from swarm.db.database import Database
 from swarm.journal.bodies import CheckpointBody
+from swarm.journal.pacing import give_way
 from swarm.journal.reading import StoredCheckpoint
 from swarm.journal.records import Head, Kind, Thread
 
@@ -80,9 +81,7 @@ class GroupRead:
             if not lookup.done.done():
                 lookup.done.set_result(answer)
             deadline += MAX_SPACING_SECONDS
-            for _ in range(SPACING_TURNS):
-                if time.monotonic() < deadline:
-                    await asyncio.sleep(0)
+            await give_way(SPACING_TURNS, deadline)
 
 
 def _assemble(lookup: _Lookup, rows: list[list[Any]]) -> Found:
