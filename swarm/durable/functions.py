@@ -69,6 +69,11 @@ class Durable:
             self._result_type  # noqa: B018 (an annotation that cannot be recorded must fail before the call)
             return locate(self.name, arguments.arguments), arguments
 
+        async def in_turn(site: Site, arguments: inspect.BoundArguments) -> bytes:
+            # A try whose caller gave up on it may still be under way. The next one waits, and gets its outcome.
+            async with site.attempt.locks[site.slot]:
+                return await protocol(site, arguments)
+
         async def run(site: Site, arguments: inspect.BoundArguments) -> Any:
             await site.prepare()
             await site.confirm_refusals()
@@ -77,12 +82,12 @@ class Durable:
             context = contextvars.copy_context()
             context.run(_INSIDE.set, self.name)
             # Its own task, so that it is seen through even when LangGraph cancels the node.
-            task = asyncio.create_task(protocol(site, arguments), context=context)
+            task = asyncio.create_task(in_turn(site, arguments), context=context)
             site.attempt.in_flight.add(task)
             task.add_done_callback(site.attempt.in_flight.discard)
             try:
                 outcome = await asyncio.shield(task)
-            except Exception as error:
+            except BaseException as error:
                 site.raised(error)
                 raise
             return self._result_type.validate_json(outcome)

@@ -56,14 +56,15 @@ class Site:
                     await asyncio.sleep(0.01)
         self.refuse_if_changed()
 
-    def raised(self, error: Exception) -> None:
+    def raised(self, error: BaseException) -> None:
         """The caller's next equal call is another try of this one, with the same key."""
         call = self.slot.place, self.slot.name, self.slot.arguments
         with _COUNTING:
             if self.execution.counts[call] == self.slot.repeat + 1:
                 self.execution.counts[call] -= 1
         last = self.attempt.calls.get(self.slot)
-        if (last is None or last.stage == Stage.NOT_DONE) and not isinstance(error, GraphBubbleUp):
+        is_over = not isinstance(error, GraphBubbleUp | asyncio.CancelledError)
+        if is_over and (last is None or last.stage == Stage.NOT_DONE):
             self.execution.refusals.setdefault(self.caller, {})[self.slot] = str(error)
 
     async def confirm_refusals(self) -> None:

@@ -1,6 +1,5 @@
 """Hands a run to LangGraph."""
 
-import sys
 from typing import Any
 from uuid import UUID
 
@@ -34,9 +33,8 @@ async def invoke(graph: Graph, claim: Claim, control: RunControl) -> Result:
     config: RunnableConfig = {
         "configurable": {"thread_id": claim.cursor.thread.id},
         "metadata": {"run_id": str(claim.run_id)},
+        "callbacks": [_TOOL_CALLS],
     }
-    if "swarm.durable.slots" in sys.modules:  # any handler slows each step, so only where calls can be made
-        config["callbacks"] = [_TOOL_CALLS]
     request, contract = claim.request, Contract.of(graph.config)
     input = Command(resume=request["resume"]) if "resume" in request else request["input"]
     if claim.attempt > 1 or (contract and isinstance(input, Command)):

@@ -110,6 +110,15 @@ def test_a_loop_in_the_node_tries_again_with_the_same_key(staffed):
     assert first == second
 
 
+def test_a_call_that_was_given_up_on_is_joined_by_the_next_try(staffed):
+    run_id = staffed.play([["give_up_and_try_again"]])
+    until(lambda: staffed.count("sending"))
+    staffed.open_gate("give up")
+    until(lambda: staffed.count("trying again"))
+    staffed.open_gate("slow")
+    assert (staffed.log(run_id), staffed.count("sent slow")) == (["slow"], 1)
+
+
 def test_a_refusal_that_the_node_acted_on_is_replayed(staffed):
     assert staffed.log(staffed.play([["card_or_bank"], ["retry_node_once"]])) == ["bank"]
     assert (staffed.count("sent bank"), staffed.count("sent declined")) == (1, 0)

@@ -176,6 +176,15 @@ async def try_twice(text):
         return await send_idempotent(text)
 
 
+async def give_up_and_try_again():
+    impatient = asyncio.ensure_future(send("slow"))
+    await gate("give up")
+    impatient.cancel()
+    await asyncio.wait([impatient])
+    witness("trying again")
+    return await send("slow")
+
+
 async def card_or_bank():
     try:
         return await send("declined")
@@ -190,7 +199,10 @@ def embed(texts):
 ACTIONS = {
     **{f.__name__: f for f in (send, send_idempotent, send_reconciled, send_once, send_sync, book, book_sync)},
     **{f.__name__: f for f in (witness, gate, interrupt, delegate, die_at, raise_once, retry_node_once)},
-    **{f.__name__: f for f in (hold_place, hold_place_sync, catch_failure, at_once, try_twice, card_or_bank)},
+    **{
+        f.__name__: f
+        for f in (hold_place, hold_place_sync, catch_failure, at_once, try_twice, card_or_bank, give_up_and_try_again)
+    },
     "ask": lambda request, seconds=None: approval(request, expires_in=seconds),
     "ask_from_file": lambda: approval((FOLDER / "request").read_text()),
     "send_the_time": lambda: send(str(time.time())),
