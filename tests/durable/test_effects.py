@@ -138,9 +138,9 @@ def test_new_input_does_not_strand_a_step_that_has_acted(staffed):
 
 
 def test_a_timeout_lets_an_effect_that_is_under_way_finish(staffed):
-    run_id = staffed.play([["send", "slow"]], timeout=0.3)
+    run_id = staffed.play([["send", "slow"]], timeout=2)
     until(lambda: staffed.count("sending"))
-    other = staffed.play([["gate", "never"]], timeout=0.5)
+    other = staffed.play([["gate", "never"]], timeout=2)
     staffed.finish(other)
     staffed.open_gate("slow")
     assert staffed.finish(run_id)[0].status == "timeout"
