@@ -33,6 +33,14 @@ class Portal:
             raise SwarmError("A sync call would block the loop that must serve it. Use the async method.")
         return self.start(work).result()
 
+    def open(self, opening: Coroutine[Any, Any, object]) -> None:
+        """For an `__enter__`: if that fails no `__exit__` follows, so the thread is stopped here."""
+        try:
+            self.call(opening)
+        except BaseException:
+            self.stop()
+            raise
+
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         if self._loop is asyncio.get_running_loop():
             return await work

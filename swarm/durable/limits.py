@@ -7,16 +7,15 @@ from uuid import UUID, uuid4
 
 from swarm.errors import BadInput
 from swarm.journal.attempt import Attempt, current_attempt
+from swarm.journal.commit import LIVE_LEASE
 from swarm.journal.records import identifier
 
 POLL_SECONDS = 0.05
 MAX_PLACES = 10_000
 
 # A permit belongs to a lease, and goes when that is revoked.
-_TAKE = """
-WITH lease AS MATERIALIZED (
-    SELECT lease_id FROM swarm_leases WHERE lease_id = %(lease)s AND NOT revoked FOR SHARE
-), held AS MATERIALIZED (
+_TAKE = f"""
+WITH {LIVE_LEASE}, held AS MATERIALIZED (
     SELECT place, holder FROM swarm_permits WHERE name = %(name)s
 ), taken AS (
     INSERT INTO swarm_permits (name, place, holder, lease_id)

@@ -14,6 +14,7 @@ import psycopg
 from pydantic_core import to_json
 
 from swarm.db.database import Database
+from swarm.db.retry import BAD_ROW
 from swarm.errors import Conflict, LeaseLost, TooLarge
 from swarm.journal.pacing import give_way
 from swarm.journal.records import Kind, Record, Thread
@@ -34,18 +35,18 @@ SELECT r->>0, r->>1, (r->>2)::int8, (r->>3)::int8, r->>4, r->>5, r->>6, r->>7, (
        substring(%(bodies)b::bytea, (r->>9)::int4, (r->>10)::int4)
 FROM jsonb_array_elements(%(rows)s::jsonb) AS batch (r)
 """
-# FOR SHARE makes a revocation wait for this commit, or this commit see the revocation.
-_INSERT_UNDER_LEASE = f"""
-WITH lease AS MATERIALIZED (
+# FOR SHARE makes a revocation wait for the statement, or the statement see the revocation.
+LIVE_LEASE = """lease AS MATERIALIZED (
     SELECT lease_id FROM swarm_leases WHERE lease_id = %(lease)s AND NOT revoked FOR SHARE
-) {_INSERT} WHERE EXISTS (SELECT 1 FROM lease)
+)"""
+_INSERT_UNDER_LEASE = f"""
+WITH {LIVE_LEASE} {_INSERT} WHERE EXISTS (SELECT 1 FROM lease)
 """
 _OCCUPANTS = """
 SELECT wanted.writer, j.writer
 FROM unnest(%s::text[], %s::text[], %s::int8[], %s::int8[]) AS wanted (tenant, thread_id, seq, writer)
 JOIN swarm_journal AS j ON j.tenant = wanted.tenant AND j.thread_id = wanted.thread_id AND j.seq = wanted.seq
 """
-_BAD_ROW = ("22", "23", "54")
 
 
 def new_writer_id() -> int:
@@ -147,7 +148,7 @@ class GroupCommit:
             try:
                 await self._insert(batch)
             except psycopg.Error as error:
-                if not (error.sqlstate or "").startswith(_BAD_ROW):
+                if not (error.sqlstate or "").startswith(BAD_ROW):
                     raise
                 collided = isinstance(error, psycopg.errors.UniqueViolation)
                 rest = await self._settle_collisions(batch) if collided else batch

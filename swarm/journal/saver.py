@@ -58,11 +58,7 @@ class SwarmSaver(BaseCheckpointSaver[Any]):
         return saver
 
     def __enter__(self) -> Self:
-        try:
-            self._portal.call(self.writer.db.open())
-        except BaseException:
-            self._portal.stop()
-            raise
+        self._portal.open(self.writer.db.open())
         return self
 
     def __exit__(self, *_: object) -> None:

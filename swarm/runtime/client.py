@@ -53,7 +53,7 @@ class Client:
         self._portal = Portal()
 
     def __enter__(self) -> Self:
-        self._portal.call(self._client.__aenter__())
+        self._portal.open(self._client.__aenter__())
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from swarm.db.database import Database
-from swarm.journal.commit import Cursor
+from swarm.journal.commit import LIVE_LEASE, Cursor
 from swarm.journal.records import Thread
 
 # Spreads the head of the queue over several ranges, and rival workers over several heads.
@@ -30,10 +30,8 @@ FROM tenants, unnest(%s::text[], %s::int4[]) AS graphs (name, version), unnest(%
     ORDER BY priority DESC, run_at LIMIT 1
 ) AS head WHERE tenants.name IS NOT NULL ORDER BY head.priority DESC, head.run_at
 """
-_CLAIM = """
-WITH lease AS MATERIALIZED (
-    SELECT lease_id FROM swarm_leases WHERE lease_id = %(lease)s AND NOT revoked FOR SHARE
-), pick AS MATERIALIZED (
+_CLAIM = f"""
+WITH {LIVE_LEASE}, pick AS MATERIALIZED (
     SELECT run_id FROM swarm_runs
     WHERE status = 'pending' AND tenant = %(tenant)s AND graph = %(graph)s AND shard = %(shard)s
       AND priority = %(priority)s AND min_version <= %(version)s

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import psycopg
 
+from swarm.db.retry import BAD_ROW
 from swarm.errors import BadInput, NotMigrated, SwarmError, first_line
 
 Request = TypeVar("Request")
@@ -16,11 +17,10 @@ Answer = TypeVar("Answer")
 # With the largest item on top, this stays under CockroachDB's 16 MiB per statement.
 BATCH_BYTES = 4 << 20
 _LOOK_AHEAD = 2000
-_BAD_ROW = ("22", "23", "54")
 
 
 def is_bad_row(error: Exception) -> bool:
-    return isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(_BAD_ROW)
+    return isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(BAD_ROW)
 
 
 class _Entry(NamedTuple, Generic[Request, Answer]):

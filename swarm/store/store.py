@@ -70,11 +70,7 @@ class SwarmStore(BaseStore):
         return store
 
     def __enter__(self) -> Self:
-        try:
-            self._portal.call(self._db.open())
-        except BaseException:
-            self._portal.stop()
-            raise
+        self._portal.open(self._db.open())
         return self
 
     def __exit__(self, *_: object) -> None:
