@@ -105,6 +105,8 @@ def _dates(plan: Plan, coverages: dict[Column, Coverage | None], today: date) ->
         have = coverages[during.column] or Coverage(today, today, is_monthly=False)
         if during.side is None:
             dates[during] = during.phrases[0].resolve(have, today)
+            if have.is_monthly and not dates[during].is_whole_months:
+                notes.append(f"{during.column} has one date for each month, so a month counts whole or not at all.")
             if not during.phrases[0].fixed and dates[during].end <= today and not have.is_monthly:
                 notes.append(
                     "The data ends before the period that you named begins, so it was counted back from there."

@@ -27,6 +27,9 @@ _BACK = r"past|last|previous|preceding|prior|trailing|latest|most\ recent|recent
 _YEAR = r"(?:19|20)\d\d"
 _MONTH = "|".join(_MONTHS)
 _OF_YEAR = r"(?:\s+(?:of|in))?,?\s+(?:the\s+year\s+)?"
+# As in "February, March and April 2026", where one year serves them all.
+_YEARLESS = rf"[qh][1-4]|(?:{_MONTH})\.?(?:\s+\d\d?(?:st|nd|rd|th)?)?|\d\d?(?:st|nd|rd|th)?\s+(?:{_MONTH})"
+_JOINER = r",\s*|,?\s+(?:and|or|to|through|until|vs\.?|versus|compared\s+(?:to|with))\s+(?:in\s+)?"
 _PHRASE = re.compile(
     rf"""\b(?:
       (?:
@@ -50,7 +53,8 @@ _PHRASE = re.compile(
       | (?P<iso>{_YEAR}-\d\d-\d\d)
       | (?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\s+(?:of\s+)?)?(?P<month>{_MONTH})\.?
         (?:\s+(?P<day_second>\d\d?)(?:st|nd|rd|th)?)?{_OF_YEAR}(?P<month_year>{_YEAR})
-      | (?P<opening_month>{_MONTH})(?=\s+(?:and|to|through)\s+(?:{_MONTH})\s+(?P<closing_year>{_YEAR}))
+      | (?P<opening>{_YEARLESS})
+        (?=(?:(?:{_JOINER})(?P<closing>{_YEARLESS})){{1,11}}{_OF_YEAR}(?P<closing_year>{_YEAR})\b)
       | (?:(?:fiscal|financial)\s+(?:year\s+)?|fy\s?)(?P<fiscal_year>{_YEAR})
       | (?:(?:calendar\s+)?year\s+)?(?P<year>{_YEAR})(?![.,]\d)
     )\b""",
@@ -66,6 +70,20 @@ class Period(BaseModel, frozen=True):
         if self.start == date.min:
             return f"up to {self.end - DAY}"
         return f"{self.start} onwards" if self.end == date.max else f"{self.start} to {self.end - DAY}"
+
+    @property
+    def is_whole_months(self) -> bool:
+        return self.start.day == 1 and (self.end.day == 1 or self.end == date.max)
+
+    @property
+    def name(self) -> str:
+        """As short as a heading needs it."""
+        span = relativedelta(self.end, self.start)
+        if self.start.day == 1 and span == length(1, "month"):
+            return f"{calendar.month_name[self.start.month]} {self.start.year}"
+        if (self.start.month, self.start.day) == (1, 1) and span == length(1, "year"):
+            return str(self.start.year)
+        return str(self.start) if span == length(1, "day") else str(self)
 
 
 class Calendar(NamedTuple):
@@ -159,11 +177,26 @@ def _phrase(part: dict[str, str], now: Calendar) -> Phrase:
     if "month" in part:
         day = part.get("day_first") or part.get("day_second")
         return one("day" if day else "month", date(int(part["month_year"]), _MONTHS[part["month"]], int(day or 1)))
-    if "opening_month" in part:
-        return one("month", date(int(part["closing_year"]), _MONTHS[part["opening_month"]], 1))
+    if "opening" in part:
+        return _in_the_year_of_the_last(part["opening"], part["closing"], int(part["closing_year"]), now)
     return one(
         "year", now.fiscal_year(int(part["fiscal_year"])) if "fiscal_year" in part else date(int(part["year"]), 1, 1)
     )
+
+
+def _in_the_year_of_the_last(opening: str, closing: str, year: int, now: Calendar) -> Phrase:
+    """In "March and February 2026" both are of 2026, and in "December and January 2026" the first is of 2025."""
+
+    def dated(text: str, year: int) -> Period:
+        for start, _, phrase in spans(f"{text} {year}", now):
+            if start == 0 and phrase.fixed:
+                return phrase.fixed
+        raise ValueError("no such date")
+
+    period = dated(opening, year)
+    if period.start > dated(closing, year).start + length(1, "half"):
+        period = dated(opening, year - 1)
+    return between(period.start, period.end)
 
 
 def length(count: int, unit: str) -> relativedelta:

@@ -70,6 +70,7 @@ def _reduce(reading: Reading) -> None:
     figures.make(reading)
     reading.take("filler")
     conditions.of_figures(reading)
+    timing.pool_periods(reading)
     if reading.all("ratio", "share", "rate"):
         timing.make_conditions(reading, reading.tables[0])
         membership.make_conditions(reading)
@@ -129,12 +130,12 @@ def _grouped(reading: Reading, parts: Parts, growth: p.Growth | None, periods: l
         key = implied.summary(reading, order.key.value)
     require(key is None or key in (*amounts, *groups), "the order is by something that is not shown")
     if periods:
-        column = implied.time_column(reading, tables_of(amounts)[0])
-        require(column.is_time and len(amounts) == 1 and not (key or order.is_ranking), "several periods, one figure")
-        amounts = [comparisons.restricted(amounts[0], p.During(column, (token.value,))) for token in periods]
-        if len(amounts) == 2 and reading.take("gap"):
-            reading.take("between")
-            amounts.append(p.Arithmetic("-", amounts[1], amounts[0], "difference"))
+        is_by_date = timing.follows_the_calendar(parts.time) or any(getattr(g, "is_time", False) for g in groups)
+        require(not is_by_date, "each row would be of one period only")
+        if timing.are_listed(reading, periods) and (key or order.is_ranking or having or reading.all("rank")):
+            raise p.Ambiguous("Do you mean the periods together, or each by itself? Add 'combined', or ask about each.")
+        require(not (key or order.is_ranking or having), "the periods rank or choose differently")
+        amounts = comparisons.for_each_period(reading, amounts, periods)
     if growth:
         require(len(amounts) == 1, "growth of several figures")
         require(not reading.says("^how many"), "it counts the rows of another result")

@@ -7,13 +7,14 @@ from decimal import Decimal
 
 from swarm.analyst.catalog import Column, Table
 from swarm.analyst.language.tokens import Token
-from swarm.analyst.planning import implied, relations
+from swarm.analyst.planning import implied, relations, timing
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.grammar import Reading, is_quantity, merged, require
 from swarm.analyst.planning.plan import Expression, find
 
 # "What share of each shop's orders are late?" is about the late ones, and "each shop's share of late orders" is not.
 _A_CLAIM = re.compile(r"(?!.*\b(?:who|that|which|where)\b).*\b(?:is|are|was|were|has|have|had|comes?|came)\b.*", re.I)
+_A_CLAIM_OF_TIME = re.compile(r"\b(?:is|are|was|were|comes?|came)(?: \w+ed| made)? (?:in|from|during) (?:the )?$", re.I)
 _SIDE = "(condition|table|column|figure|traded)+"
 
 
@@ -92,9 +93,9 @@ def _share(reading: Reading, share: Token, *rest: Token) -> list[Token]:
     figure, left = _measured(rest)
     if figure is None or not p.adds_up(whole := implied.summary(reading, figure)):
         raise p.Inexpressible("only totals have shares")
-    named = [token for token in reading.all("condition") if not isinstance(token.value, p.During)]
+    named = _possible_parts(reading, share)
     is_of_groups = bool(reading.all("each", "by", "top", "most", "grain"))
-    is_claimed = named and _A_CLAIM.fullmatch(reading.question, share.end, named[-1].start)
+    is_claimed = _is_claimed(reading, share, named)
     if not named or (is_of_groups and named[-1] not in rest and not is_claimed):
         require(is_of_groups and share.kind == "share", "a share of the whole needs a part")
         return [replace(share, kind="group_share", value="share"), merged("figure", whole, rest[0]), *left]
@@ -103,6 +104,35 @@ def _share(reading: Reading, share: Token, *rest: Token) -> list[Token]:
     reading.retire(part)
     value = _quotient(share, restricted(whole, part.value), whole)
     return [merged("figure", value, share, rest[0]), *(token for token in left if token is not part)]
+
+
+def _possible_parts(reading: Reading, share: Token) -> list[Token]:
+    """A period narrows the whole, unless it is all that is claimed: "What share of late orders were in 2010?"."""
+    periods = [token for token in reading.all("condition") if timing.is_a_period(token.value)]
+    others = [token for token in reading.all("condition") if token not in periods]
+    claimed = [token for token in periods if _A_CLAIM_OF_TIME.search(reading.question, share.end, token.start)]
+    if claimed and all(token.start > share.start for token in others) and not _is_claimed(reading, share, others):
+        require(len(claimed) == 1, "a part with two bounds")
+        return claimed
+    return others or [token for token in periods if isinstance(token.value, p.Test)]
+
+
+def _is_claimed(reading: Reading, share: Token, named: list[Token]) -> bool:
+    return bool(named and _A_CLAIM.fullmatch(reading.question, share.end, named[-1].start))
+
+
+def for_each_period(reading: Reading, figures: list[Expression], periods: list[Token]) -> list[Expression]:
+    """A column for each figure in each period."""
+    require(len(figures) == 1 or timing.are_listed(reading, periods), "each figure has a period of its own")
+    columns: list[Expression] = []
+    for figure in figures:
+        dated = implied.time_column(reading, p.tables_of(figure)[0])
+        require(dated.is_time, "the table has only years")
+        columns += [restricted(figure, p.During(dated, (token.value,))) for token in periods]
+    if len(columns) == 2 and reading.take("gap"):
+        reading.take("between")
+        columns.append(p.Arithmetic("-", columns[1], columns[0], "difference"))
+    return columns
 
 
 def growth(reading: Reading, figure: Expression, home: Table) -> p.Growth:
@@ -126,7 +156,7 @@ def along_time(
     """The further columns that the question wants beside a figure for each day, month or year."""
     asked = {token.kind: token.value for token in reading.take("running", "moving", "growth", "stepwise")}
     unit = getattr(time, "unit", "year")
-    require(not asked or (time and unit not in ("weekday", "hour")), "that needs a figure for each day, month or year")
+    require(not asked or timing.follows_the_calendar(time), "that needs a figure for each day, month or year")
     columns: list[Expression] = []
     if "running" in asked:
         require(p.adds_up(figure), "averages do not add up")

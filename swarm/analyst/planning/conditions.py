@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from datetime import time
 from decimal import Decimal
+from itertools import pairwise
 
 from swarm.analyst.language.tokens import Token, is_sought
 from swarm.analyst.planning import implied, units
@@ -47,6 +48,7 @@ def of_figures(reading: Reading) -> None:
 
 
 def combined(reading: Reading) -> None:
+    reading.rewrite("not condition (and+ condition)+", _all_excluded)
     reading.rewrite("not condition", _negated)
     reading.rewrite("condition and? or condition", _either)
 
@@ -198,6 +200,16 @@ def _so_many_times(reading: Reading, compare: Token, *rest: Token) -> Token | No
     count = implied.purchases(reading) if is_bought else Aggregate("count", reading.tables[0])
     require(not isinstance(rest[0].value, time), "not a number of times")
     return merged("condition", Test(count, compare.value, (Decimal(rest[0].value),)), compare, *rest)
+
+
+def _all_excluded(reading: Reading, negation: Token, *rest: Token) -> Token | None:
+    """ "Excluding Peru and Tea" leaves out both, unlike "not in Peru and active"."""
+    listed = [token for token in rest if token.kind == "condition"]
+    gaps = [reading.gap(*pair) for pair in pairwise(listed)]
+    is_a_list = set(gaps) <= {",", "and", ", and"} and gaps[-1] != ","
+    if not (is_a_list and negation.text.lower().startswith(("ex", "other", "apart"))):
+        return None
+    return merged("condition", Not(Either(tuple(token.value for token in listed))), negation, *rest)
 
 
 def _negated(reading: Reading, negation: Token, condition: Token) -> Token | None:

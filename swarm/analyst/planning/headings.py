@@ -18,11 +18,8 @@ def of_plan(plan: p.Plan) -> list[str]:
             sides = {growth.earlier: "earlier", growth.later: "later"}
     names: list[str] = []
     for column in plan.columns:
-        name = sides.get(column) or of(column)
-        if isinstance(column, p.Aggregate) and column.conditions and column not in sides:
-            periods = [str(phrase.fixed) for each in find(p.During, column) for phrase in each.phrases if phrase.fixed]
-            name = f"{name}, {periods[0]}" if periods else name
-        name = name.encode()[:MAX_BYTES].decode(errors="ignore")
+        period = "" if column in sides else _period_of(column)
+        name = (sides.get(column) or of(column)).encode()[: MAX_BYTES - len(period)].decode(errors="ignore") + period
         names.append(f"{name} {len(names) + 1}" if name in names else name)
     return names
 
@@ -50,6 +47,15 @@ def of(part: Expression) -> str:
         case p.Window(kind):
             return {"running": "running total", "moving": "moving average"}.get(kind, kind)
     return "value"
+
+
+def _period_of(column: Expression) -> str:
+    """The ending of a heading, where all of a column is of one period."""
+    periods = {tuple(find(p.During, each)) for each in find(p.Aggregate, column)}
+    match list(periods):
+        case [(p.During(phrases=(phrase,), side=None),)] if phrase.fixed:
+            return f" ({phrase.fixed.name})"
+    return ""
 
 
 def _plural(noun: str) -> str:

@@ -106,10 +106,12 @@ class _Speaker:
                 return self.condition(inner).replace("there is a", "there is no", 1)
             case p.Not(p.Test(operand, "in", (p.Lookup() as rows,))):
                 return f"{self.of(operand)} is not {self.of(rows).replace(' a row ', ' any row ', 1)}"
+            case p.Not(p.Either(conditions)):
+                return "neither " + " nor ".join(map(self.condition, conditions))
             case p.Not(inner):
                 return self.condition(inner).replace(" is ", " is not ", 1)
             case p.Either(conditions):
-                return "either " + " or ".join(map(self.condition, conditions))
+                return f"(either {' or '.join(map(self.condition, conditions))})"
         assert isinstance(part, p.Exists)
         where = f" (where {_Speaker(self.dates, qualifies=True).all_of(part.conditions)})" * bool(part.conditions)
         *between, last = (table.name for table in part.stops)

@@ -1,21 +1,41 @@
-"""The rules for periods: spans, open ends, and the column that they apply to."""
+"""The rules for periods: spans, open ends, lists, and the column that they apply to."""
 
 import calendar
+import re
 from datetime import date
 from decimal import Decimal
+from itertools import pairwise
 
 from swarm.analyst.catalog import Column, Table
 from swarm.analyst.language import periods
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
 from swarm.analyst.planning.grammar import Reading, is_date, is_dated_verb, merged, require
-from swarm.analyst.planning.plan import Condition, During, Expression, Grain, Inexpressible, Test
+from swarm.analyst.planning.plan import Condition, During, Either, Expression, Grain, Inexpressible, Test
+
+_TOGETHER = re.compile(r"\b(?:combined|together|altogether|in total)\b", re.IGNORECASE)
+_RECURRING = ("weekday", "hour")
 
 
 def join_periods(reading: Reading) -> None:
     reading.rewrite("between? period (and|to|compare) period", _span)
     reading.rewrite("compare period", _open_ended)
     reading.rewrite("period or_beyond", lambda r, period, beyond: _open_ended(r, beyond, period))
+
+
+def pool_periods(reading: Reading) -> None:
+    """Makes one token of a list of periods, unless each of them is to have figures of its own."""
+    reading.rewrite("period ((and|or)+ period)+", _pooled)
+
+
+def are_listed(reading: Reading, named: list[Token]) -> bool:
+    """Unlike in "the revenue in 2010 and the cost in 2011", where each period belongs to one figure."""
+    return all(re.fullmatch(r"(?:,|and|vs\.?|versus|in| )*", reading.gap(*pair)) for pair in pairwise(named))
+
+
+def follows_the_calendar(time: Expression | None) -> bool:
+    """A month is in one period, and a weekday in all of them."""
+    return time is not None and getattr(time, "unit", "year") not in _RECURRING
 
 
 def are_side_by_side(reading: Reading) -> bool:
@@ -27,7 +47,16 @@ def are_side_by_side(reading: Reading) -> bool:
 
 def make_conditions(reading: Reading, home: Table) -> None:
     reading.rewrite("weekdays", lambda r, days: _on_weekdays(r, home, days))
-    reading.rewrite("column? not? period", lambda r, *tokens: _during(r, home, *tokens))
+    reading.rewrite("column? not? (period|periods)", lambda r, *tokens: _during(r, home, *tokens))
+
+
+def is_a_period(condition: Condition) -> bool:
+    match condition:
+        case Either(choices):
+            return all(map(is_a_period, choices))
+        case Test(Column(words=("year",))):
+            return True
+    return isinstance(condition, During)
 
 
 def grain(reading: Reading, home: Table) -> Expression | None:
@@ -62,6 +91,28 @@ def _span(reading: Reading, *tokens: Token) -> Token | None:
     return merged("period", periods.between(first.value.fixed.start, last.value.fixed.end), *tokens)
 
 
+def _pooled(reading: Reading, *tokens: Token) -> Token | None:
+    first, last = tokens[0], tokens[-1]
+    is_along_time = any(token.value not in _RECURRING for token in reading.all("grain", "stepwise"))
+    if reading.all("gap") or (reading.all("growth") and not is_along_time):
+        return None
+    # In "France and Spain combined in 2010 and 2011", it is the countries that are combined.
+    has_another_list = re.search(r"\band\b", reading.question[: first.start])
+    is_plain = (
+        is_along_time
+        or any(token.kind == "or" for token in tokens)
+        or _TOGETHER.search(reading.question, last.end if has_another_list else 0)
+        or (reading.before(first, "traded", "table", "column").kind == "not")
+    )
+    if not is_plain:
+        if not reading.all("not", "or", "ratio", "share", "rate"):
+            return None
+        is_of_a_deed = reading.all("both", "traded") or any(map(is_dated_verb, reading.tokens))
+        require(not is_of_a_deed, "the same rows in two periods")
+        reading.notes.append(f"'{reading.question[first.start : last.end]}' was taken as one period.")
+    return merged("periods", tuple(token.value for token in tokens if token.kind == "period"), *tokens)
+
+
 def _open_ended(reading: Reading, compare: Token, period: Token) -> Token:
     fixed = period.value.fixed
     require(fixed, "a rolling period has no before or after")
@@ -78,16 +129,25 @@ def _open_ended(reading: Reading, compare: Token, period: Token) -> Token:
 def _during(reading: Reading, home: Table, *tokens: Token) -> list[Token]:
     *others, period = tokens
     # In "customers who joined from Peru in 2020", the verb stands some way off.
-    is_the_last = period == reading.all("period")[-1]
+    is_the_last = period == reading.all("period", "periods")[-1]
     verbs = [token for token in reading.tokens if is_dated_verb(token) and (is_the_last or token.start < period.start)]
     named = [*filter(is_date, others), *verbs][:1]
     shown, reading.tokens = reading.tokens, [token for token in reading.tokens if not is_date(token)]
     column = named[0].value if named else implied.time_column(reading, home)
     reading.tokens = shown
     reading.retire(*named, *(token for token in reading.tokens if is_dated_verb(token) and token.value is column))
-    tests = [During(column, (period.value,))] if column.is_time else _in_years(column, period.value.fixed)
+    if period.kind == "period":
+        tests = _within(column, period.value)
+    else:
+        choices = [_within(column, phrase) for phrase in period.value]
+        require(all(len(choice) == 1 for choice in choices), "the table has only years")
+        tests = [Either(tuple(test for [test] in choices))]
     require(len(tests) == 1 or "not" not in [token.kind for token in others], "the table has only years")
     return [token for token in others if token not in named] + [merged("condition", test, period) for test in tests]
+
+
+def _within(column: Column, phrase: periods.Phrase) -> list[Condition]:
+    return [During(column, (phrase,))] if column.is_time else _in_years(column, phrase.fixed)
 
 
 def _in_years(year: Column, period: periods.Period | None) -> list[Condition]:

@@ -52,7 +52,9 @@ def is_for_the_model(finding: Finding) -> bool:
     """It phrases one figure, or a list of them. Each must be told from the others by its label."""
     labels = [fact.label.lower() for fact in facts_of(finding)]
     is_a_plain_list = not (_has_several_figures(finding) or _is_a_long_series(finding) or _numbered_by(finding))
-    return bool(labels) and len(set(labels)) == len(labels) and is_a_plain_list
+    # A sentence that left out the heading's period would pass the critic, and seem to be about all the periods.
+    is_dated = bool(labels) and finding.columns[finding.headline or 0].endswith(")")
+    return bool(labels) and len(set(labels)) == len(labels) and is_a_plain_list and not is_dated
 
 
 def summary(finding: Finding) -> str:
@@ -73,11 +75,20 @@ def summary(finding: Finding) -> str:
     listed = [f"{kind} {fact.label}{' with' * (not fact.is_growth)} {fact}".lstrip() for fact in facts]
     if _is_a_long_series(finding):
         return f"Highest {subject}: {listed[0]}. Lowest: {listed[1]}."
-    lead = f"{finding.order} {subject}" if finding.order and (finding.is_ranking or has_more(finding)) else subject
+    lead = (
+        f"{finding.order} {subject}" if finding.order and (finding.is_ranking or _has_more_rows(finding)) else subject
+    )
     return f"{lead[0].upper()}{lead[1:]}: {listing(listed)}."
 
 
 def has_more(finding: Finding) -> bool:
+    """Whether the summary leaves out rows, or figures other than those that a percentage was worked out from."""
+    stated = {fact.column for fact in facts_of(finding)}
+    plain = {place for place, role in enumerate(finding.roles) if role in ("figure", "money")}
+    return _has_more_rows(finding) or bool(stated and stated < plain)
+
+
+def _has_more_rows(finding: Finding) -> bool:
     return len(finding.rows) > MAX_FACTS and not _is_a_long_series(finding) and bool(facts_of(finding))
 
 

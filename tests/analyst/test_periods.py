@@ -1,0 +1,74 @@
+"""Questions that name several periods, or set one against the whole."""
+
+from datetime import date
+
+import pytest
+
+from swarm.analyst.language import periods
+from tests.analyst.conftest import Asker
+
+TWO_FIGURES = "What is the average unit price and total quantity for each item in April and May 2026?"
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("January, February and March 2026", ["January 2026", "February 2026", "March 2026"]),
+        ("March vs February 2026", ["March 2026", "February 2026"]),
+        ("December or January 2026", ["December 2025", "January 2026"]),
+        ("March 1 to March 15, 2026", ["2026-03-01", "2026-03-15"]),
+        ("Q1 and Q2 2026", ["2026-01-01 to 2026-03-31", "2026-04-01 to 2026-06-30"]),
+        ("February 30 and March 2, 2026", ["2026-03-02"]),
+    ],
+)
+def test_one_year_serves_a_list(text, names):
+    assert [phrase.fixed.name for phrase in periods.find(text, date(2030, 1, 1))[0]] == names
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Total quantity in April and May 2026", [[15, 3]]),
+        ("Total quantity in April and May 2026 combined", [[18]]),
+        ("Total quantity in April or May 2026", [[18]]),
+        ("Total quantity by month in April and May 2026", [["2026-04-01", 15], ["2026-05-01", 3]]),
+        ("Total quantity excluding April and May 2026", [[55]]),
+        ("Total quantity not in April or May 2026", [[55]]),
+        ("Total quantity in April and May 2026, excluding Peru", [[17]]),
+        ("Total quantity excluding France and Pad", [[41]]),
+        ("Total quantity excluding 2025 and Peru", [[17]]),
+        ("Total quantity for Peru and France combined in 2025 and 2026", [[15, 1]]),
+        ("Which country bought the most units in March and April 2025 combined?", [["New Zealand", 40]]),
+        ("What share of quantity came from France in March and April 2025?", [[27.272727]]),
+        ("What share of orders from New Zealand were in 2026?", [[50]]),
+        ("What share of orders in 2026 were from New Zealand?", [[33.333333]]),
+    ],
+)
+def test_periods_apart_and_together(company, question, rows):
+    assert Asker(company).rows(question) == rows
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Which country bought the most units in 2025 and 2026?",
+        "Countries with total quantity above 20 in 2025 and 2026",
+    ],
+)
+def test_a_choice_among_rows_asks_whether_the_periods_count_together(company, question):
+    [finding] = Asker(company).solve(question)
+    assert "together, or each by itself" in finding.problem
+
+
+def test_each_figure_gets_a_column_for_each_period_and_the_summary_names_its_own(company, model):
+    answer, _ = Asker(company).ask(TWO_FIGURES)
+    assert answer["verified"] and model.requests == []
+    assert answer["queries"][0]["rows"][:2] == [["Pad", 2, 2, 15, 2], ["Ink", None, 4, 0, 1]]
+    assert answer["queries"][0]["columns"][-1] == "total quantity (May 2026)"
+    assert "Average unit price (April 2026): Pad with 2.00. The table has the rest." in answer["report"]
+
+
+def test_figures_with_a_period_each_are_not_crossed(company, model):
+    model.reply = lambda request: "UNANSWERABLE"
+    [finding] = Asker(company).solve("Average unit price in 2025 and total quantity in 2026", model=model)
+    assert "finds no answer" in finding.problem
