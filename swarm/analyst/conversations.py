@@ -79,6 +79,11 @@ async def turns(runs: Runs, thread_id: str) -> list[Turn]:
     return found
 
 
+async def at_work(runs: Runs, run: Run) -> set[str]:
+    """The agents that a run is waiting for."""
+    return (await _progress(await History.load(runs.db, run.thread), run)).working
+
+
 async def answer_of(runs: Runs, run_id: UUID) -> tuple[Run, dict[str, Any]]:
     run = await runs.get(run_id)
     result = await runs.result(run) if (run.graph, run.status) == (GRAPH, "success") else None

@@ -6,8 +6,8 @@ from uuid import UUID
 
 import typer
 
-from swarm.cli.connecting import with_client
 from swarm.cli.output import JsonFlag, note, print_json, printable
+from swarm.cli.run_ids import RunName, run_id_of, with_run
 from swarm.cli.runs import report
 from swarm.errors import BadInput
 from swarm.jsontext import parse_json
@@ -29,14 +29,14 @@ def _show(answer: "Answer", as_json: bool, mermaid: bool = False) -> None:
 
 
 @commands.command()
-def trace(run: UUID, detail: Detail = False, mermaid: Mermaid = False, as_json: JsonFlag = False) -> None:
+def trace(run: RunName, detail: Detail = False, mermaid: Mermaid = False, as_json: JsonFlag = False) -> None:
     """Show what a run did: a summary, then its steps and calls."""
-    _show(with_client(lambda client: client.trace(run, detail=detail)), as_json, mermaid)
+    _show(with_run(run, lambda client, run_id: client.trace(run_id, detail=detail)), as_json, mermaid)
 
 
 @commands.command()
 def why(
-    run: UUID,
+    run: RunName,
     subject: Annotated[str, typer.Argument(metavar="FIELD|NODE")],
     at: At = None,
     all: All = False,
@@ -47,22 +47,29 @@ def why(
 ) -> None:
     """Show where a value came from, or why a node ran or was skipped."""
     _show(
-        with_client(lambda client: client.why(run, subject, at=at, all=all, node=node, detail=detail)), as_json, mermaid
+        with_run(run, lambda client, run_id: client.why(run_id, subject, at=at, all=all, node=node, detail=detail)),
+        as_json,
+        mermaid,
     )
 
 
 @commands.command()
 def affected(
-    run: UUID, node: str, all: All = False, detail: Detail = False, mermaid: Mermaid = False, as_json: JsonFlag = False
+    run: RunName,
+    node: str,
+    all: All = False,
+    detail: Detail = False,
+    mermaid: Mermaid = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Show what a node's writes reached."""
-    _show(with_client(lambda client: client.affected(run, node, all=all, detail=detail)), as_json, mermaid)
+    _show(with_run(run, lambda client, run_id: client.affected(run_id, node, all=all, detail=detail)), as_json, mermaid)
 
 
 @commands.command()
-def state(run: UUID, at: At = None, as_json: JsonFlag = False) -> None:
+def state(run: RunName, at: At = None, as_json: JsonFlag = False) -> None:
     """Show a run's state, at its end or after a step."""
-    _show(with_client(lambda client: client.state(run, at)), as_json)
+    _show(with_run(run, lambda client, run_id: client.state(run_id, at)), as_json)
 
 
 @commands.command()
@@ -72,13 +79,17 @@ def diff(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how two states differ: those of two runs, or of two steps."""
-    (one, at), (other, other_at) = _version(before), _version(after)
-    _show(with_client(lambda client: client.diff(one, other, at=at, other_at=other_at)), as_json)
+    (one, _, at), (other, _, other_at) = before.partition("@"), after.partition("@")
+
+    async def work(client: "AsyncClient", run_id: UUID) -> "Answer":
+        return await client.diff(run_id, await run_id_of(client, other), at=at or None, other_at=other_at or None)
+
+    _show(with_run(one, work), as_json)
 
 
 @commands.command()
 def rewind(
-    run: UUID,
+    run: RunName,
     before: Annotated[str | None, typer.Option(metavar="NODE[@STEP]", help="The first node to run again.")] = None,
     step: Annotated[int | None, typer.Option(help="Which of its steps, if it ran several times.")] = None,
     values: Annotated[list[str] | None, typer.Option("--set", metavar="FIELD=JSON", help="May be repeated.")] = None,
@@ -98,8 +109,8 @@ def rewind(
         "repeat": repeat or (),
     }
 
-    async def work(client: "AsyncClient") -> None:
-        plan = await client.rewind(run, before, **options, dry_run=True)
+    async def work(client: "AsyncClient", run_id: UUID) -> None:
+        plan = await client.rewind(run_id, before, **options, dry_run=True)
         if dry_run and as_json:
             return print_json(plan)
         if dry_run or not as_json:
@@ -112,11 +123,11 @@ def rewind(
                 arguments = json.dumps(each["arguments"], ensure_ascii=False)
                 note(f"  {each['kind']} {each['name']} {arguments}: {each['outcome']}, {fate}")
         if not dry_run:
-            plan = await client.rewind(run, before, **options)
+            plan = await client.rewind(run_id, before, **options)
             await report(client, plan["run_id"], plan, wait=wait, as_json=as_json)
         return None
 
-    with_client(work)
+    with_run(run, work)
 
 
 def _pairs(option: str, given: list[str] | None) -> dict[str, Any]:
@@ -124,11 +135,3 @@ def _pairs(option: str, given: list[str] | None) -> dict[str, Any]:
         raise BadInput(f"{option} takes NAME=JSON, not {malformed[0]!r}.")
     pairs = [pair.split("=", 1) for pair in given or ()]
     return {name: parse_json(f"The value of {option} {name} (put text in double quotes)", text) for name, text in pairs}
-
-
-def _version(text: str) -> tuple[UUID, str | None]:
-    run, _, at = text.partition("@")
-    try:
-        return UUID(run), at or None
-    except ValueError:
-        raise BadInput(f"{run!r} is not a run's id.") from None

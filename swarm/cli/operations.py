@@ -9,6 +9,7 @@ import typer
 
 from swarm.cli.connecting import with_client
 from swarm.cli.output import JsonFlag, parse_period, print_json, print_table, printable
+from swarm.cli.run_ids import RunName, with_run
 from swarm.errors import BadInput
 from swarm.jsontext import parse_json
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
     from swarm.runtime.runs import Run
 
 Note = Annotated[str | None, typer.Option(help="Kept with the decision, and given to the graph.")]
+
+_WHAT_TO_DO = {
+    "approval": "To decide an approval: `swarm approve ID` or `swarm reject ID`.",
+    "effect": "To settle an effect, check with its provider. Then `swarm resolve ID --result JSON` goes on without"
+    " sending it, and `swarm resolve ID --not-performed` sends it.",
+}
 
 commands = typer.Typer()
 vault_commands = typer.Typer(help="A thread's facts and notes.", no_args_is_help=True, rich_markup_mode=None)
@@ -36,10 +43,13 @@ def inbox(
         return print_json([item._asdict() for item in items])
     if not items:
         return print("Nothing is waiting.")
-    return print_table(
+    print_table(
         ["id", "kind", "graph", "thread", "status", "request"],
         [(i.id, i.kind, i.graph, i.thread_id, _state(i), json.dumps(i.request, ensure_ascii=False)) for i in items],
     )
+    for kind in sorted({item.kind for item in items if item.status == "open"}):
+        print(_WHAT_TO_DO[kind])
+    return None
 
 
 @commands.command()
@@ -69,15 +79,15 @@ def resolve(
 
 
 @commands.command()
-def cancel(run: UUID, as_json: JsonFlag = False) -> None:
+def cancel(run: RunName, as_json: JsonFlag = False) -> None:
     """Stop a run and its descendants. Its finished steps stay."""
-    _show_run(with_client(lambda client: client.cancel(run)), as_json)
+    _show_run(with_run(run, lambda client, run_id: client.cancel(run_id)), as_json)
 
 
 @commands.command()
-def retry(run: UUID, as_json: JsonFlag = False) -> None:
+def retry(run: RunName, as_json: JsonFlag = False) -> None:
     """Let a failed, cancelled or parked run go on from its last good step."""
-    _show_run(with_client(lambda client: client.retry(run)), as_json)
+    _show_run(with_run(run, lambda client, run_id: client.retry(run_id)), as_json)
 
 
 @commands.command()

@@ -8,6 +8,7 @@ import typer
 
 from swarm.cli.connecting import with_runs
 from swarm.cli.output import JsonFlag, print_json, print_table, printable
+from swarm.cli.run_ids import run_id_of
 from swarm.errors import BadInput, SwarmError
 from swarm.jsontext import parse_json
 
@@ -75,7 +76,7 @@ async def report(runs: "Runs", run_id: UUID, more: dict[str, Any], *, wait: bool
 
 @commands.command("runs")
 def list_runs(
-    run_id: Annotated[UUID | None, typer.Argument(metavar="[RUN]", help="Show this run, with its result.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Show this run, with its result.")] = None,
     status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     as_json: JsonFlag = False,
@@ -83,8 +84,8 @@ def list_runs(
     """List runs, newest first."""
 
     async def work(runs: "Runs") -> None:
-        if run_id:
-            return _show(await _details(runs, await runs.get(run_id)), as_json)
+        if name is not None:
+            return _show(await _details(runs, await runs.get(await run_id_of(runs, name))), as_json)
         recent = await runs.recent(limit, status)
         if as_json:
             return print_json([each._asdict() for each in recent])

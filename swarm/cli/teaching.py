@@ -1,32 +1,19 @@
 """`swarm teach`: definitions, preferences and approved queries."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 from uuid import UUID
 
 import typer
 
+from swarm.cli.connecting import with_client
 from swarm.cli.output import JsonFlag, note, print_json, print_table
+from swarm.cli.run_ids import RunName, with_run
 from swarm.errors import BadInput
 
 if TYPE_CHECKING:
     from swarm.client import AsyncClient
 
-T = TypeVar("T")
-
 commands = typer.Typer(help="Tell the analyst what your words mean.", no_args_is_help=True, rich_markup_mode=None)
-
-
-def as_user(work: Callable[["AsyncClient"], Awaitable[T]]) -> T:
-    import asyncio
-
-    from swarm.client import AsyncClient
-
-    async def connected() -> T:
-        async with AsyncClient() as client:
-            return await work(client)
-
-    return asyncio.run(connected())
 
 
 @commands.command()
@@ -34,7 +21,7 @@ def define(term: str, meaning: str) -> None:
     """Define a term, as in: define revenue "quantity times price"."""
     from swarm.analyst import glossary
 
-    lesson = as_user(lambda client: glossary.teach(client.db, client.user, "definition", term, meaning))
+    lesson = with_client(lambda client: glossary.teach(client.db, client.user, "definition", term, meaning))
     note(f"From now on, {lesson.term} means {lesson.meaning}.")
 
 
@@ -43,23 +30,23 @@ def prefer(name: str, value: str) -> None:
     """Set fiscal-year-start to a month, or currency to a code such as EUR."""
     from swarm.analyst import glossary
 
-    lesson = as_user(lambda client: glossary.teach(client.db, client.user, "preference", name, value))
+    lesson = with_client(lambda client: glossary.teach(client.db, client.user, "preference", name, value))
     note(f"From now on, {lesson.term} is {lesson.meaning}.")
 
 
 @commands.command()
-def approve(run: UUID) -> None:
+def approve(run: RunName) -> None:
     """Approve the queries of a report as the answers to their questions."""
     from swarm.analyst import glossary
     from swarm.analyst.memory import store
 
-    async def work(client: "AsyncClient") -> None:
-        remembered = await store.own(client.db, store.Reader(client.user.user_id, client.user.tenant), run)
+    async def work(client: "AsyncClient", run_id: UUID) -> None:
+        remembered = await store.own(client.db, store.Reader.of(client.user), run_id)
         for finding in remembered.findings:
             await glossary.teach(client.db, client.user, "example", finding.question, finding.sql or "")
             note(f"Approved the query for: {finding.question}")
 
-    as_user(work)
+    with_run(run, work)
 
 
 @commands.command()
@@ -78,7 +65,7 @@ def example(question: str, sql: Annotated[str, typer.Argument(help="One SELECT."
         await glossary.teach(client.db, client.user, "example", question, sql.strip().removesuffix(";"))
         note(f"Approved the query for: {question}")
 
-    as_user(work)
+    with_client(work)
 
 
 @commands.command("list")
@@ -86,7 +73,7 @@ def list_lessons(as_json: JsonFlag = False) -> None:
     """List what you have taught."""
     from swarm.analyst import glossary
 
-    lessons = as_user(lambda client: glossary.read(client.db, client.user.user_id)).lessons
+    lessons = with_client(lambda client: glossary.read(client.db, client.user.user_id)).lessons
     if as_json:
         print_json([lesson._asdict() for lesson in lessons])
     elif lessons:
@@ -100,5 +87,5 @@ def forget(term: Annotated[str, typer.Argument(help="A term, a preference or an 
     """Remove something that you taught."""
     from swarm.analyst import glossary
 
-    as_user(lambda client: glossary.forget(client.db, client.user.user_id, term))
+    with_client(lambda client: glossary.forget(client.db, client.user.user_id, term))
     note(f"Forgot {term}.")

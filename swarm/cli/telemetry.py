@@ -1,14 +1,17 @@
 """`swarm stats`, `audit` and `check`."""
 
 from pathlib import Path
-from typing import Annotated, Any
-from uuid import UUID
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from swarm.cli.connecting import with_client
 from swarm.cli.output import JsonFlag, note, parse_period, print_json, print_table, printable
+from swarm.cli.run_ids import run_id_of
 from swarm.errors import SwarmError
+
+if TYPE_CHECKING:
+    from swarm.client import AsyncClient
 
 commands = typer.Typer()
 
@@ -62,14 +65,19 @@ def stats(
 @commands.command()
 def audit(
     user: Annotated[str | None, typer.Option(help="Only this user's.")] = None,
-    run: Annotated[UUID | None, typer.Option(help="Only this run's.")] = None,
+    run: Annotated[str | None, typer.Option(help="Only this run's.")] = None,
     since: Since = "7d",
     limit: Annotated[int, typer.Option(min=1, max=100_000)] = 100,
     as_json: JsonFlag = False,
 ) -> None:
     """List the SQL that agents ran or were refused, newest first."""
     period = parse_period("--since", since)
-    entries = with_client(lambda client: client.audit(period, user=user, run_id=run, limit=limit))
+
+    async def work(client: "AsyncClient") -> list[dict[str, Any]]:
+        run_id = None if run is None else await run_id_of(client, run)
+        return await client.audit(period, user=user, run_id=run_id, limit=limit)
+
+    entries = with_client(work)
     if as_json:
         return print_json(entries)
     columns = ["user", "run_id", "agent", "outcome", "sql"]

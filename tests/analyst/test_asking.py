@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import threading
 
@@ -21,7 +22,7 @@ def ask(fleet, question, memory="refresh", runs=None):
 
 def test_swarm_ask_shows_progress_and_a_checked_report(company, model):
     done = company.swarm("ask", FASTEST, "--refresh")
-    agents = [line.split(":")[0].strip() for line in done.stderr.splitlines() if line.startswith(" ")]
+    agents = re.findall(r"^  (\w[\w ]+):", done.stderr, re.MULTILINE)
     assert agents == ["memory gateway", "planner", "router", "diagnostics", "SQL specialist", "analyst", "critic"]
     assert "**Verified.**" in done.stdout
     assert "| Birch | 6,000 | 12,000 | 100.0 |" in done.stdout
@@ -32,6 +33,23 @@ def test_swarm_ask_shows_progress_and_a_checked_report(company, model):
     for request in model.requests:
         assert request["options"]["temperature"] == 0
         assert 0 < request["options"]["num_predict"] <= 400
+
+
+def test_swarm_ask_names_its_run_and_says_that_it_waits_for_the_model(fleet, model):
+    load(fleet, "deals", deals())
+    fleet.mcp()
+    fleet.worker(**model.env)
+    released = threading.Event()
+    model.reply = lambda request: released.wait() and obliging(request)
+    command, pipe = [*SWARM, "ask", FASTEST, "--json"], subprocess.PIPE
+    with subprocess.Popen(command, env=os.environ | fleet.env, stdout=pipe, stderr=pipe, text=True) as asking:
+        try:
+            assert next(asking.stderr) == f"Run {fleet.json('runs')[0]['run_id']}\n"
+            assert any("waiting for the model to phrase" in line for line in asking.stderr)
+        finally:
+            asking.terminate()
+            released.set()
+        assert asking.stdout.read() == ""
 
 
 def test_the_router_leaves_out_the_agents_that_are_not_needed(company, model):

@@ -9,6 +9,15 @@ from swarm.errors import BadInput
 from swarm.server.pages import rewinds
 from tests.dashboard.conftest import assert_accessible
 
+# The two oldest are decided, and the very oldest last.
+CROWD = """
+INSERT INTO swarm_waits (wait_id, tenant, run_id, kind, slot, request, status, created_at, decided_at)
+SELECT gen_random_uuid(), 'crowded', gen_random_uuid(), 'approval', '', convert_to('"item ' || n::text || '"', 'UTF8'),
+       CASE WHEN n > 68 THEN 'approved' ELSE 'open' END, now() - n * INTERVAL '1 minute',
+       CASE WHEN n > 68 THEN now() - (70 - n) * INTERVAL '1 second' END
+FROM generate_series(1, 70) AS n
+"""
+
 
 def select(page, name):
     page.get_by_role("group", name="Execution graph").get_by_role("link", name=name).first.press("Enter")
@@ -102,6 +111,14 @@ def test_deciding_in_the_inbox(page, centre):
     assert centre.log(unknown.run_id) == ["posted"]
     assert centre.count("sent letter flaky") == 1
     expect(page.get_by_role("group", name="Recently decided")).to_contain_text("Checked")
+
+
+def test_recent_decisions_show_behind_any_number_of_waiting_items(centre):
+    token, _ = centre.add_user("clerk", tenant="crowded", roles=["approve"])
+    centre.call(centre.db.execute(CROWD))
+    with centre.visitor(token) as visitor:
+        decided = visitor.get("/ui/inbox").text.partition("Recently decided")[2]
+    assert re.findall(r"item \d+", decided) == ["item 70", "item 69"]
 
 
 def test_a_double_click_approves_one_request(page, centre):

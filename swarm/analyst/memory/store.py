@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from swarm.analyst.embeddings import embed
 from swarm.analyst.state import Finding, Passage
 from swarm.db.database import Database
+from swarm.db.users import User
 from swarm.errors import BadInput
 
 NOMINEES = 20
@@ -40,6 +41,10 @@ WHERE user_id = %(audience)s ORDER BY embedding <=> %(wanted)s::vector LIMIT %(l
 class Reader(NamedTuple):
     user_id: UUID
     tenant: str
+
+    @classmethod
+    def of(cls, user: User) -> "Reader":
+        return cls(user.user_id, user.tenant)
 
     @property
     def colleagues(self) -> UUID:

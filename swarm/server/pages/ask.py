@@ -56,7 +56,7 @@ async def ask_page(request: Request, who: Who, thread: str = "") -> Response:
         is_own=(await who.threads.get(thread)).user_id == who.user.user_id and "ask" in who.user.roles,
         is_working=is_working,
         is_served=not is_working or await who.services.pulses.is_served(GRAPH),
-        remembered=set(map(str, await forgetting.remembered(who.db, reader(who), _reports(turns)))),
+        remembered=set(map(str, await forgetting.remembered(who.db, Reader.of(who.user), _reports(turns)))),
     )
 
 
@@ -101,10 +101,6 @@ async def delete(request: Request, who: Who, thread: Field) -> Response:
     await forgetting.forget_any(who.db, Reader(row.user_id, row.tenant), [run.run_id for run in runs])
     await threads.delete(who.db, row.thread)
     return go_to(request, link("ask"))
-
-
-def reader(who: Who) -> Reader:
-    return Reader(who.user.user_id, who.user.tenant)
 
 
 def _reports(turns: list[conversations.Turn]) -> list[UUID]:
