@@ -16,7 +16,7 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command, RetryPolicy
 
 from loadtest import throwaway
-from loadtest.worker_workloads import working
+from loadtest.bench.worker_workloads import working
 from swarm.runtime.graphs import Graph
 
 CONTEXT = 8192

@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.func import entrypoint, task
 from langgraph.types import Command, interrupt
 
-from loadtest import saver_workloads
+from loadtest.bench import saver_workloads
 from swarm import SwarmError, SwarmSaver
 from swarm.errors import BadInput, BlockedType, DamagedJournal, NotMigrated, TooLarge, Unavailable
 from swarm.journal import values

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from loadtest import throwaway
-from loadtest.saver_workloads import median_milliseconds
+from loadtest.bench.saver_workloads import median_milliseconds
 from swarm import AsyncClient
 
 SWARM = Path(sys.executable).with_name("swarm")

@@ -1,30 +1,26 @@
-"""`make bench`: each part beside its peers, on one database server, one event loop and one GC setting.
-
-Each measurement is a process of its own on a fresh database. Rounds alternate between the contenders.
-"""
+"""Each measurement is a process of its own on a fresh database. Rounds alternate between the contenders."""
 
 import contextlib
-import multiprocessing
 import resource
 import statistics
+import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import typer
 import uvloop
 
-from loadtest import bench_chart, throwaway
-from loadtest.bench_rows import GROWTHS, ROWS, Growth, Opener, Row, Work
+from loadtest import throwaway
+from loadtest.bench.chart import Lead
+from loadtest.bench.rows import Growth, Opener, Row, Work
 from loadtest.proof.proxy import Proxy, at_ports
 from swarm.runtime.worker import tune_gc
 
 
 class Sample(NamedTuple):
     value: float
-    peak_growth: int  # of the process's memory during the work
+    added_megabytes: float  # by which the work raised the process's peak memory
 
 
 def measure(work: Work, opener: Opener, url: str, tuned_gc: bool) -> Sample:
@@ -32,16 +28,16 @@ def measure(work: Work, opener: Opener, url: str, tuned_gc: bool) -> Sample:
         async with opener(url) as contender:
             if tuned_gc:
                 tune_gc()
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            before = _peak_megabytes()
             value = await work(contender, url)
-            return Sample(value, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+            return Sample(value, _peak_megabytes() - before)
 
     return uvloop.run(main())
 
 
 class Bench:
     def __init__(self, cluster: str, processes: ProcessPoolExecutor, rounds: int) -> None:
-        self.leads: list[bench_chart.Lead] = []
+        self.leads: list[Lead] = []
         self._cluster = cluster
         self._processes = processes
         self._rounds = rounds
@@ -57,7 +53,7 @@ class Bench:
         if not (best := max(row.peers, key=merit.__getitem__, default=None)):
             return cells
         lead = merit["ours"] / merit[best]
-        self.leads += [bench_chart.Lead(row.title, lead, row.goal)] if row.goal else []
+        self.leads += [Lead(row.title, lead, row.goal)] if row.goal else []
         share = f"{merit['ours'] / merit['limit']:.0%}" if row.limit else ""
         return [*cells, best, _spread(values[best]), f"{lead:.2f}", f"{row.goal:.2g}" if row.goal else "", share]
 
@@ -67,7 +63,7 @@ class Bench:
             samples[size].append(self._sample(Row("", partial(growth.work, size), growth.ours, {}), growth.ours))
         usual, tenfold = (Sample._make(map(statistics.median, zip(*each, strict=True))) for each in samples.values())
         ratios = [f"{large / small:.1f}" if small else "" for small, large in zip(usual, tenfold, strict=True)]
-        return [growth.title, f"{growth.usual:,}", f"{usual.value:.2f}", *ratios]
+        return [growth.title, f"{growth.usual:,}", f"{usual.value:.2f}", f"{usual.added_megabytes:.0f}", *ratios]
 
     def _sample(self, row: Row, opener: Opener) -> Sample:
         with throwaway.database(self._cluster) as url, contextlib.ExitStack() as stack:
@@ -80,39 +76,11 @@ class Bench:
             return self._processes.submit(measure, row.work, opener, url, row.tuned_gc).result()
 
 
-def main(rounds: int = 3, only: list[str] | None = None, chart: Path | None = None) -> None:
-    """Prints two Markdown tables. --only picks the rows whose titles hold a text, and may be repeated."""
-
-    def is_wanted(row: Row | Growth) -> bool:
-        return any(text.lower() in row.title.lower() for text in only or [""])
-
-    forking = multiprocessing.get_context("forkserver")
-    forking.set_forkserver_preload(["loadtest.bench_rows"])
-    with throwaway.server() as cluster, ProcessPoolExecutor(1, forking, max_tasks_per_child=1) as processes:
-        bench = Bench(cluster, processes, rounds)
-        _print_header("Work", "Ours", "Best peer", "Its figure", "Lead", "Goal", "Share of the limit")
-        for row in filter(is_wanted, ROWS):
-            _print_row(*bench.compare(row))
-        if chart:
-            chart.write_text(bench_chart.as_svg(bench.leads))
-        _print_header("Work", "Usual size", "Its seconds", "Time at 10x", "Added memory at 10x")
-        for growth in filter(is_wanted, GROWTHS):
-            _print_row(*bench.grow(growth))
-
-
-def _print_header(*titles: str) -> None:
-    print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
-
-
-def _print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 
 
 def _spread(samples: list[float]) -> str:
     digits = 0 if min(samples) > 100 else 1 if min(samples) > 5 else 2
     low, middle, high = (f"{pick(samples):,.{digits}f}" for pick in (min, statistics.median, max))
     return f"{middle} ({low} to {high})"
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -9,9 +9,10 @@ from functools import partial
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from loadtest import saver_workloads, throwaway
-from loadtest.savers import Saver
-from loadtest.served_graphs import STEPS, ten_steps, ten_turns, text
+from loadtest import throwaway
+from loadtest.bench import saver_workloads
+from loadtest.bench.graphs import STEPS, ten_steps, ten_turns, text
+from loadtest.bench.savers import Saver
 from swarm import AsyncClient
 from swarm.db.database import Database
 from swarm.lineage.capture.attempts import Capture

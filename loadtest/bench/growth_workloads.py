@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator
 
 from langgraph.store.base import BaseStore
 
-from loadtest import saver_workloads, worker_workloads
-from loadtest.savers import Saver
-from loadtest.served_graphs import STEPS, counting, text
+from loadtest.bench import saver_workloads, worker_workloads
+from loadtest.bench.graphs import STEPS, counting, text
+from loadtest.bench.savers import Saver
 from swarm import AsyncClient
 
 

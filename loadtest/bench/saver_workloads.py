@@ -14,8 +14,8 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
-from loadtest.savers import Saver
-from loadtest.served_graphs import STEPS, Notes, in_ten_steps, ten_steps, text
+from loadtest.bench.graphs import STEPS, Notes, in_ten_steps, ten_steps, text
+from loadtest.bench.savers import Saver
 
 Builder = StateGraph[Any, Any, Any, Any]
 

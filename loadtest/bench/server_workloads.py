@@ -21,7 +21,7 @@ from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 
 from loadtest import throwaway
-from loadtest.served_graphs import STEPS
+from loadtest.bench.graphs import STEPS
 
 AEGRA = "aegra-api==0.11.0"
 CALLERS, RUNS_EACH = 50, 12
@@ -146,7 +146,7 @@ async def _warmed_up(server: Server) -> Server:
 @contextlib.contextmanager
 def _running(commands: Sequence[Sequence[str]], **env: str) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as processes:
-        (Path(folder) / "graphs.py").write_bytes(Path(__file__).with_name("served_graphs.py").read_bytes())
+        (Path(folder) / "graphs.py").write_bytes(Path(__file__).with_name("graphs.py").read_bytes())
         project = {"dependencies": ["."], "graphs": {name: f"./graphs.py:{name}" for name in ("steps", "clock")}}
         (Path(folder) / "langgraph.json").write_text(json.dumps(project))
         log = processes.enter_context((Path(folder) / "log").open("w"))

@@ -5,16 +5,16 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
-from loadtest import command_workloads as command
-from loadtest import durable_workloads as durable
-from loadtest import growth_workloads as growth
-from loadtest import lineage_workloads as lineage
-from loadtest import mcp_workloads as mcp
-from loadtest import saver_workloads as saver
-from loadtest import savers
-from loadtest import server_workloads as server
-from loadtest import store_workloads as store
-from loadtest import worker_workloads as worker
+from loadtest.bench import command_workloads as command
+from loadtest.bench import durable_workloads as durable
+from loadtest.bench import growth_workloads as growth
+from loadtest.bench import lineage_workloads as lineage
+from loadtest.bench import mcp_workloads as mcp
+from loadtest.bench import saver_workloads as saver
+from loadtest.bench import savers
+from loadtest.bench import server_workloads as server
+from loadtest.bench import store_workloads as store
+from loadtest.bench import worker_workloads as worker
 
 Opener = Callable[[str], AbstractAsyncContextManager[Any]]
 Work = Callable[[Any, str], Awaitable[Any]]
@@ -75,6 +75,7 @@ ROWS = [
     _store("Store: puts/s", store.puts_per_second),
     _store("Store: gets/s", store.gets_per_second),
     _store("Store: vector searches/s", store.vector_searches_per_second),
+    _store("Store: among 5,000 items, searches/s", store.large_searches_per_second),
     _mcp("MCP: run_query, calls/s", mcp.queries_per_second),
     _mcp("MCP: describe_table, calls/s", mcp.descriptions_per_second),
     Row("Command: swarm --help, ms", command.milliseconds, command.showing_help, IMPORT, goal=1 / 2),

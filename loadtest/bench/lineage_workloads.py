@@ -10,8 +10,8 @@ from uuid import UUID
 
 import psycopg
 
-from loadtest.served_graphs import counting
-from loadtest.worker_workloads import working
+from loadtest.bench.graphs import counting
+from loadtest.bench.worker_workloads import working
 from swarm import AsyncClient
 
 STEPS = 1000

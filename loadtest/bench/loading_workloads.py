@@ -1,4 +1,4 @@
-"""`python -m loadtest.loading_workloads FILE.csv`: the whole `swarm load` command beside `psql \\copy`.
+"""`python -m loadtest.bench.loading_workloads FILE.csv`: the whole `swarm load` command beside `psql \\copy`.
 
 psql is given a table of the types that `swarm load` chose. Rounds alternate, on an embedded database.
 """

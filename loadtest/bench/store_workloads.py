@@ -109,3 +109,14 @@ async def vector_searches_per_second(store: BaseStore, url: str) -> float:
     await _fill(store, url, with_vectors=True)
     await _per_second(search, turns=1)
     return await _per_second(search, turns=10)
+
+
+async def large_searches_per_second(store: BaseStore, url: str) -> float:
+    """The five nearest among all callers' 5,000 items. No two ask the same, which the stock store would merge."""
+
+    async def search(caller: int, turn: int) -> None:
+        assert len(await store.asearch(("memories",), query=f"topic {turn * CALLERS + caller}", limit=5)) == 5
+
+    await _fill(store, url, with_vectors=True)
+    await search(0, 0)
+    return await _per_second(search, turns=2)

@@ -1,4 +1,4 @@
-"""Each page of the dashboard with a thousand journal records and with a million: `python -m loadtest.page_workloads`.
+"""Each page of the dashboard with a thousand journal records and with a million.
 
 Two local stacks run side by side. Each answers one real question, whose run is then copied over the past week with
 varied users, latencies and costs. Requests alternate between the stacks.
@@ -23,7 +23,7 @@ from dotenv import dotenv_values
 
 from swarm.local import sample
 
-CONFIG = Path(__file__).parents[1] / "examples" / "langgraph.json"
+CONFIG = Path(__file__).parents[2] / "examples" / "langgraph.json"
 QUESTION = "What is the total revenue by month?"  # it needs no model
 RUNS_PER_STATEMENT = 2000
 

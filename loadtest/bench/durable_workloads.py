@@ -10,9 +10,9 @@ import psycopg
 import sqlalchemy
 from langgraph.graph import START, StateGraph
 
-from loadtest.served_graphs import Count
+from loadtest.bench.graphs import Count
+from loadtest.bench.worker_workloads import working
 from loadtest.throwaway import use_read_committed
-from loadtest.worker_workloads import working
 from swarm import delegate, effect, transaction
 
 CALLS = 1000

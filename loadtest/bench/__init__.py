@@ -1,0 +1,1 @@
+"""Benchmarks: what users call, beside the best alternative. `rows` lists them."""
