@@ -1,6 +1,7 @@
 """Carries out LangGraph's store operations for a tenant."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import TypeVar
 
@@ -38,17 +39,15 @@ class Operations:
         self._drained: asyncio.Event | None = None
 
     async def run(self, tenant: str, ops: Sequence[Op]) -> list[Result]:
-        """As in the stock stores, a batch's reads do not see its writes."""
         if self._drained:
             raise SwarmError("The store has been closed.")
         for op in ops:
             validate_op_namespace(op)
         self._under_way += 1
         try:
-            changes = await _all([self._change(tenant, op) for op in ops if isinstance(op, PutOp)])
-            answers = iter(await _all([self._read(tenant, op) for op in ops if not isinstance(op, PutOp)]))
-            await _all([self._writes.apply(change) for change in changes])
-            return [None if isinstance(op, PutOp) else next(answers) for op in ops]
+            if len(ops) > 1:
+                return await self._run_together(tenant, ops)
+            return [await self._run_alone(tenant, ops[0])] if ops else []
         finally:
             self._under_way -= 1
             if self._drained and not self._under_way:
@@ -61,6 +60,20 @@ class Operations:
             await self._drained.wait()
         if self._embedder:
             self._embedder.close()
+
+    async def _run_alone(self, tenant: str, op: Op) -> Result:
+        """Nearly every call is a batch of one, and needs no tasks."""
+        if not isinstance(op, PutOp):
+            return await self._read(tenant, op)
+        await self._writes.apply(await self._change(tenant, op))
+        return None
+
+    async def _run_together(self, tenant: str, ops: Sequence[Op]) -> list[Result]:
+        """As in the stock stores, a batch's reads do not see its writes."""
+        changes = await _all([self._change(tenant, op) for op in ops if isinstance(op, PutOp)])
+        answers = iter(await _all([self._read(tenant, op) for op in ops if not isinstance(op, PutOp)]))
+        await _all([self._writes.apply(change) for change in changes])
+        return [None if isinstance(op, PutOp) else next(answers) for op in ops]
 
     async def _change(self, tenant: str, op: PutOp) -> Change:
         address = Address.of(tenant, op.namespace, op.key)
@@ -103,6 +116,8 @@ class Operations:
         if op.query and self._embedder:
             vector, distance = await self._embedder.of_query(op.query), self._embedder.distance
         rows = await self._reads.search(Search.of(tenant, op, vector, distance))
+        if rows and rows[0].distance == -math.inf:
+            raise BadInput(f"Item {rows[0].key!r} has vectors of different dimensions than the query. Put it again.")
         if op.refresh_ttl:
             await self._refresh(tenant, rows)
         best = 1 if distance == "cosine" else 0
@@ -117,9 +132,7 @@ class Operations:
 
 
 async def _all(work: Sequence[Awaitable[T]]) -> list[T]:
-    """Like `gather`, but a lone piece costs no task, and nothing is left running after an error."""
-    if len(work) < 2:
-        return [await piece for piece in work]
+    """Like `gather`, but nothing is left running after an error."""
     results = []
     for outcome in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(outcome, BaseException):

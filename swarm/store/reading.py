@@ -38,16 +38,30 @@ SELECT {_FOUND} FROM asked, LATERAL (
 ) AS f ORDER BY f.updated_at DESC, f.ns, f.key
 """
 # A zero vector has no cosine, and the engines sort NaN at opposite ends.
+_GAP = "coalesce(nullif(v.embedding {operator} asked.query, 'NaN'::float8), 1::float8)"
+# With a filter, only the items that pass it are ranked.
+_FILTER_THEN_RANK = f"""
+    SELECT {_COLUMNS}, best.gap FROM swarm_store AS s, LATERAL (
+        SELECT min({_GAP}) AS gap FROM swarm_store_vectors AS v
+        WHERE v.tenant = s.tenant AND v.ns = s.ns AND v.key = s.key AND v.version = s.version
+    ) AS best WHERE {_IN_SCOPE} AND best.gap IS NOT NULL {{conditions}} ORDER BY best.gap, s.ns, s.key
+"""
+# Without one, only the best items are read. An outdated vector may have other dims; a current one gives -Infinity.
+_RANK_THEN_READ = f"""
+    SELECT item.*, v.gap FROM (
+        SELECT v.ns, v.key, v.version, min(
+            CASE WHEN vector_dims(v.embedding) = vector_dims(asked.query) THEN {_GAP} ELSE '-Infinity'::float8 END
+        ) AS gap
+        FROM swarm_store_vectors AS v WHERE v.tenant = asked.tenant AND v.ns >= asked.low AND v.ns < asked.high
+        GROUP BY v.ns, v.key, v.version ORDER BY gap, v.ns, v.key
+    ) AS v, LATERAL (
+        SELECT {_COLUMNS} FROM swarm_store AS s
+        WHERE s.tenant = asked.tenant AND s.ns = v.ns AND s.key = v.key AND s.version = v.version AND {LIVE} LIMIT 1
+    ) AS item ORDER BY v.gap, v.ns, v.key
+"""
 _NEAREST = f"""
 WITH asked AS MATERIALIZED ({_ASKED}, (r->1->>3)::vector AS query FROM jsonb_array_elements(%s::jsonb) AS batch (r))
-SELECT {_FOUND}, f.gap FROM asked, LATERAL (
-    SELECT {_COLUMNS}, best.gap FROM swarm_store AS s, LATERAL (
-        SELECT min(coalesce(nullif(v.embedding {{operator}} asked.query, 'NaN'::float8), 1::float8)) AS gap
-        FROM swarm_store_vectors AS v
-        WHERE v.tenant = s.tenant AND v.ns = s.ns AND v.key = s.key AND v.version = s.version
-    ) AS best WHERE {_IN_SCOPE} AND best.gap IS NOT NULL {{conditions}}
-    ORDER BY best.gap, s.ns, s.key LIMIT %s::int8 OFFSET %s::int8
-) AS f ORDER BY f.gap, f.ns, f.key
+SELECT {_FOUND}, f.gap FROM asked, LATERAL ({{ranked}} LIMIT %s::int8 OFFSET %s::int8) AS f ORDER BY f.gap, f.ns, f.key
 """
 
 
@@ -103,7 +117,8 @@ class Reads:
     async def _send_searches(self, batch: list[Search]) -> list[list[Row]]:
         conditions, distance, limit, offset = batch[0].shape
         if distance:
-            sql = _NEAREST.format(conditions=conditions, operator=OPERATORS[distance])
+            ranked = _FILTER_THEN_RANK if conditions else _RANK_THEN_READ
+            sql = _NEAREST.format(ranked=ranked.format(conditions=conditions, operator=OPERATORS[distance]))
         else:
             sql = _NEWEST.format(conditions=conditions)
         asked = array([array([b"%d" % place, search.fields]) for place, search in enumerate(batch)])

@@ -1,4 +1,4 @@
-"""Puts, deletes and TTL refreshes: one statement in flight, and none applied twice."""
+"""Puts, deletes and TTL refreshes: many to a statement, in order within a namespace, and none applied twice."""
 
 import asyncio
 import secrets
@@ -14,6 +14,8 @@ from swarm.db.database import Database
 from swarm.store.encoding import Address, array, within_limit
 from swarm.store.refusals import explained
 
+LANES = 2  # so that the database stores one batch while we make the next
+
 # An upsert alone would not do: a second try, or a first that was held up on its way, could undo a later write.
 _IN_TURN = """
 WITH turn AS (
@@ -21,12 +23,12 @@ WITH turn AS (
     ON CONFLICT (writer) DO UPDATE SET turn = excluded.turn, written_at = now() WHERE w.turn < excluded.turn
     RETURNING turn
 ), asked AS (
-    SELECT r->0->>0 AS tenant, decode(r->0->>1, 'hex') AS ns, r->0->>2 AS key, r
+    SELECT r->>0 AS tenant, decode(r->>1, 'hex') AS ns, r->>2 AS key, r
     FROM jsonb_array_elements(%(rows)s::jsonb) AS batch (r) WHERE EXISTS (SELECT 1 FROM turn)
 )"""
 _UPSERT = """
 INSERT INTO swarm_store AS s (tenant, ns, key, version, ttl_seconds, expires_at, value)
-SELECT tenant, ns, key, (r->>1)::int8, (r->>2)::float8, now() + (r->>2)::float8 * INTERVAL '1 second', r->3 FROM asked
+SELECT tenant, ns, key, (r->>3)::int8, (r->>4)::float8, now() + (r->>4)::float8 * INTERVAL '1 second', r->5 FROM asked
 ON CONFLICT (tenant, ns, key) DO UPDATE SET
     value = excluded.value, version = excluded.version, ttl_seconds = excluded.ttl_seconds,
     expires_at = excluded.expires_at, updated_at = now(),
@@ -36,8 +38,8 @@ _PUT = _IN_TURN + _UPSERT
 # CockroachDB allows a statement one change per table, so surplus vectors stay, and their version hides them.
 _PUT_WITH_VECTORS = f"""{_IN_TURN}, items AS ({_UPSERT} RETURNING 1)
 INSERT INTO swarm_store_vectors (tenant, ns, key, place, version, embedding)
-SELECT tenant, ns, key, (v->>0)::int4, (r->>1)::int8, (v->>1)::vector
-FROM asked, LATERAL jsonb_array_elements(r->4) AS vectors (v) WHERE true
+SELECT tenant, ns, key, (v->>0)::int4, (r->>3)::int8, (v->>1)::vector
+FROM asked, LATERAL jsonb_array_elements(r->6) AS vectors (v) WHERE true
 ON CONFLICT (tenant, ns, key, place) DO UPDATE SET version = excluded.version, embedding = excluded.embedding
 """
 # The LIMIT cuts nothing. Without it the planner expects a hundred keys, and would rather scan a small table.
@@ -55,29 +57,37 @@ class Change(NamedTuple):
 
     @classmethod
     def put(cls, address: Address, value: bytes, ttl_seconds: float | None, vectors: Sequence[str]) -> "Change":
-        head = to_json((address, secrets.randbits(63), ttl_seconds))[1:-1]
-        if not vectors:
-            return cls(_PUT, address, array([head, value]))
-        rest = within_limit(value + b"," + to_json(list(enumerate(vectors))), "value with its vectors")
-        return cls(_PUT_WITH_VECTORS, address, array([head, rest]))
+        version = secrets.randbits(63) if vectors else -1
+        if vectors:
+            value = within_limit(value + b"," + to_json(list(enumerate(vectors))), "value with its vectors")
+        row = b"%b,%b]" % (to_json([*address, version, ttl_seconds])[:-1], value)
+        return cls(_PUT_WITH_VECTORS if vectors else _PUT, address, row)
 
     @classmethod
     def delete(cls, address: Address) -> "Change":
-        return cls(_DELETE, address, to_json([address]))
+        return cls(_DELETE, address, to_json([*address]))
 
     @classmethod
     def refresh(cls, address: Address) -> "Change":
-        return cls(_REFRESH, address, to_json([address]))
+        return cls(_REFRESH, address, to_json([*address]))
 
 
 class Writes:
     def __init__(self, db: Database) -> None:
-        self._db = db
-        self._turn = 0
-        self._batcher = Batcher(self._send, most=1000, explain=explained)
+        self._lanes = [_Lane(db) for _ in range(LANES)]
 
     def apply(self, change: Change) -> asyncio.Future[None]:
-        return self._batcher.ask(change, kind=change.statement, subject=change.address, size=len(change.row))
+        lane = self._lanes[hash(change.address.ns) % LANES]
+        return lane.batcher.ask(change, kind=change.statement, subject=change.address, size=len(change.row))
+
+
+class _Lane:
+    """Has one statement in flight."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._turn = 0
+        self.batcher = Batcher(self._send, most=1000, explain=explained)
 
     @cached_property
     def _writer(self) -> UUID:

@@ -51,3 +51,14 @@ def test_other_distances_with_an_async_model(url, distance, scores):
 def test_a_bad_index_is_refused_at_once(url, fault):
     with pytest.raises(BadInput, match=next(iter(fault))):
         SwarmStore.from_conn_string(url, index=INDEX | fault)
+
+
+@pytest.mark.parametrize("filter", [None, {"text": "a"}])
+async def test_after_a_change_of_model_only_current_vectors_must_fit(store, url, filter):
+    await store.aput(NS, "k", {"text": "a", "parts": ["b", "a"]}, index=["parts[*]"])
+    narrower = INDEX | {"dims": 2, "embed": lambda texts: [[1.0, 0.0] for _ in texts]}
+    async with SwarmStore.from_conn_string(url, index=narrower) as changed:
+        with pytest.raises(BadInput, match="different"):
+            await changed.asearch(NS, query="a", filter=filter)
+        await changed.aput(NS, "k", {"text": "a"})
+        assert keys(await changed.asearch(NS, query="a", filter=filter)) == ["k"]
