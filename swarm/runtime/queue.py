@@ -45,17 +45,20 @@ UPDATE swarm_runs AS r SET status = 'running', lease_id = lease.lease_id, attemp
 FROM pick, lease WHERE r.run_id = pick.run_id AND r.status = 'pending' RETURNING r.run_id
 """
 _HELD = "SELECT run_id, attempt FROM swarm_runs WHERE status = 'running' AND lease_id = %s"
+# IS TRUE leaves the planner only the primary key. By the index of held runs, which it takes for empty when they
+# come in a burst, each statement would go through all that the worker holds.
+_IS_OURS = "(r.status = 'running' AND r.lease_id = %s) IS TRUE"
 # The head is read in the same snapshot that shows the run to be ours.
-_LOAD = """
+_LOAD = f"""
 SELECT r.run_id, r.attempt, r.released, r.failures, r.user_id, r.graph, r.wait_id IS NOT NULL, r.turn IS NOT NULL,
        (SELECT j.seq FROM swarm_journal AS j WHERE j.thread_id = r.thread_id AND j.ref = 'fork' AND j.tenant = r.tenant
         LIMIT 1) IS NOT NULL,
        r.tenant, r.thread_id, q.body,
        (SELECT max(j.seq) FROM swarm_journal AS j WHERE j.tenant = r.tenant AND j.thread_id = r.thread_id)
 FROM swarm_runs AS r JOIN swarm_run_requests AS q ON q.run_id = r.run_id
-WHERE r.run_id = ANY(%s::uuid[]) AND r.status = 'running' AND r.lease_id = %s
+WHERE r.run_id = ANY(%s::uuid[]) AND {_IS_OURS}
 """
-_RELEASE = """
+_RELEASE = f"""
 UPDATE swarm_runs AS r
 SET status = e.status, error = e.error, lease_id = NULL, released = r.attempt,
     failures = r.failures + e.failures, min_version = greatest(r.min_version, e.min_version),
@@ -63,7 +66,7 @@ SET status = e.status, error = e.error, lease_id = NULL, released = r.attempt,
     finished_at = CASE WHEN e.status = ANY(%s::text[]) THEN now() END
 FROM unnest(%s::uuid[], %s::int4[], %s::text[], %s::text[], %s::float8[], %s::int4[], %s::int4[])
     AS e (run_id, attempt, status, error, delay, failures, min_version)
-WHERE r.run_id = e.run_id AND r.attempt = e.attempt AND r.status = 'running' AND r.lease_id = %s
+WHERE r.run_id = e.run_id AND r.attempt = e.attempt AND {_IS_OURS}
 RETURNING EXISTS (
     SELECT 1 FROM swarm_runs AS q WHERE q.tenant = r.tenant AND q.thread_id = r.thread_id AND q.status = 'queued'
 )
