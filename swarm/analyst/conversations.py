@@ -8,6 +8,7 @@ from uuid import UUID
 
 from swarm.errors import NotFound
 from swarm.lineage import versions
+from swarm.lineage.assembling import load_history
 from swarm.lineage.history import History
 from swarm.runtime.queue import STATUSES
 from swarm.runtime.runs import Run, Runs
@@ -70,7 +71,7 @@ async def turns(runs: Runs, thread_id: str) -> list[Turn]:
         else:
             found.append(Turn(question or (found[-1].question if found else "A question"), run))
         questions[str(run.run_id)] = found[-1].question
-    history = await History.load(runs.db, own[0].thread)
+    history = await load_history(runs.db, own[0].thread)
     for turn in (found := found[-MAX_TURNS:]):
         turn.progress = await _progress(history, turn.run)
         if turn.run.status in ("success", "interrupted") and (result := await runs.result(turn.run)):

@@ -30,8 +30,8 @@ def import_threads(
     import asyncio
 
     from swarm.db.database import Database
+    from swarm.runtime.admission import require_graph
     from swarm.runtime.importing import Importer, Outcome
-    from swarm.runtime.runs import require_graph
 
     async def work(client: "AsyncClient") -> list[Outcome]:
         await require_graph(client.db, graph)

@@ -10,19 +10,19 @@ from typing import Generic, NamedTuple, TypeVar
 import psycopg
 
 from swarm.db.pacing import give_way
-from swarm.db.retry import BAD_ROW
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
 
 # With the largest item on top, this stays under CockroachDB's 16 MiB per statement.
 BATCH_BYTES = 4 << 20
+_BAD_ROW = ("22", "23", "54")  # the errors that one row can cause: bad data, a constraint, a size limit
 _LOOK_AHEAD = 2000
 _MAX_SPACING_SECONDS = 0.004
 
 
 def is_bad_row(error: Exception) -> bool:
-    return isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(BAD_ROW)
+    return isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(_BAD_ROW)
 
 
 class _Entry(NamedTuple, Generic[Request, Answer]):

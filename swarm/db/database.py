@@ -22,6 +22,7 @@ from swarm.settings import Settings
 T = TypeVar("T")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 Params = Mapping[str, Any] | Sequence[Any] | None
+Rows = list[tuple[Any, ...]]
 
 FOREVER = math.inf
 LOOKUP_BATCH = 100
@@ -68,7 +69,7 @@ class Database:
         self._opening = asyncio.Lock()
         self._closed = False
         self._drained_at = -math.inf
-        self._lookups: dict[str, Batcher[bytes, list[tuple[Any, ...]]]] = {}  # by statement
+        self._lookups: dict[str, Batcher[bytes, Rows]] = {}  # by statement
 
     @classmethod
     def from_settings(cls, settings: Settings, **options: Any) -> Self:
@@ -124,31 +125,35 @@ class Database:
     def sql(self, text: str) -> str:
         return qualify(text, self.schema)
 
-    async def fetch(self, sql: str, params: Params = None) -> list[tuple[Any, ...]]:
+    async def fetch(self, sql: str, params: Params = None) -> Rows:
         return await self.run(lambda connection: self.rows(connection, sql, params))
 
-    async def look_up(self, sql: str, params: Mapping[str, Any], *, size: int = 0) -> list[tuple[Any, ...]]:
+    async def look_up(self, sql: str, params: Mapping[str, Any], *, size: int = 0, spacing: int = 0) -> Rows:
         """`fetch`, in one statement with whoever asks the same about other keys. The rows are in no order.
 
         The query needs a LIMIT, even one that cuts nothing, or the planner may join whole tables.
-        `size` is the bytes to expect, where those may be many.
+        `size` is the bytes to expect, where those may be many. `spacing` is the `Batcher`'s.
         """
         if self.is_cockroach and "ORDER BY" in sql:  # for many keys it would read all rows to find each one's first
             return await self.fetch(sql, params)
         statement, key = many_keys.as_batch(sql, params)
         if statement not in self._lookups:
-            self._lookups[statement] = Batcher(
-                partial(self._look_up_all, statement), most=LOOKUP_BATCH, lanes=LOOKUP_LANES
-            )
+            send, lanes = partial(self._fetch_by_key, statement), 1 if spacing else LOOKUP_LANES
+            self._lookups[statement] = Batcher(send, most=LOOKUP_BATCH, lanes=lanes, spacing=spacing)
         return await self._lookups[statement].ask(key, size=len(key) + size)
 
-    async def _look_up_all(self, statement: str, keys: list[bytes]) -> list[list[tuple[Any, ...]]]:
-        found: list[list[tuple[Any, ...]]] = [[] for _ in keys]
+    async def fetch_each(self, sql: str, asked: Sequence[Mapping[str, Any]]) -> list[Rows]:
+        """`look_up` for one caller who has many keys, all of the same types."""
+        statements, keys = zip(*(many_keys.as_batch(sql, params) for params in asked), strict=True)
+        return await self._fetch_by_key(statements[0], keys)
+
+    async def _fetch_by_key(self, statement: str, keys: Sequence[bytes]) -> list[Rows]:
+        found: list[Rows] = [[] for _ in keys]
         for row in await self.fetch(statement, [f"[{b','.join(keys).decode()}]"]):
             found[row[0] - 1].append(row[1:])
         return found
 
-    async def rows(self, connection: Connection, sql: str, params: Params = None) -> list[tuple[Any, ...]]:
+    async def rows(self, connection: Connection, sql: str, params: Params = None) -> Rows:
         """`fetch`, for use inside `run` or `transact`."""
         return await (await connection.execute(self.sql(sql), params, binary=True)).fetchall()
 

@@ -26,8 +26,6 @@ _TRANSIENT = (
 # CockroachDB reports a dropped session under its catch-all codes.
 _CATCH_ALL = ("XXUUU", "XX000")
 _DROPPED_SESSION = ("i/o timeout", "connection reset", "broken pipe", "connection refused")
-# The codes of errors that one row of a batch can cause: bad data, a constraint, a size limit.
-BAD_ROW = ("22", "23", "54")
 _BACKOFF = tenacity.wait_random_exponential(multiplier=0.01, max=1)
 
 

@@ -88,7 +88,7 @@ async def user_of_token(db: Database, token: str) -> User:
 
 
 async def user_of_id(db: Database, user_id: UUID) -> User:
-    for row in await db.fetch(f"{_USER} WHERE u.user_id = %s", [user_id]):
+    for row in await db.look_up(f"{_USER} WHERE u.user_id = %(user)s::uuid LIMIT 1", {"user": user_id}):
         return User(*row)
     raise NotFound("The user has been removed.")
 

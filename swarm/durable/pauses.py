@@ -11,7 +11,7 @@ from swarm.durable.slots import locate, pause, plain
 from swarm.errors import BadInput, ChildFailed, TooLarge
 from swarm.journal.attempt import Wait
 from swarm.journal.calls import Stage
-from swarm.runtime.runs import MAX_REQUEST_BYTES, run_options
+from swarm.runtime.admission import MAX_REQUEST_BYTES, run_options
 
 MAX_CHILDREN = 10_000
 

@@ -193,7 +193,7 @@ class Checkpoints:
         So its calls are copied. A fork or a restarted subgraph is only marked: a worker looks at what was done.
         """
         if source == "update":
-            _, latest = await self.writer.lookups.checkpoint(thread, ns, None)
+            _, latest = await reading.checkpoint(self.writer.db, thread, ns)
             if latest is None or latest.id == parent_id:
                 copies = [Record(Kind.CALL, new_id, pack(call), ns) for call in (latest.calls if latest else ())]
                 return copies if ns else [*copies, Record(Kind.FORK, "fork", b"")]
@@ -208,7 +208,7 @@ class Checkpoints:
     async def _load(
         self, thread: Thread, ns: str, checkpoint_id: str | None
     ) -> tuple[StoredCheckpoint, Channels, Mapping[str, bytes]] | None:
-        head, stored = await self.writer.lookups.checkpoint(thread, ns, checkpoint_id)
+        head, stored = await reading.checkpoint(self.writer.db, thread, ns, checkpoint_id)
         cursor = self.writer.saw_head(thread, head)
         if stored is None:
             return None

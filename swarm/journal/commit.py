@@ -13,16 +13,14 @@ from uuid import UUID
 import psycopg
 from pydantic_core import to_json
 
+from swarm.db.batches import BATCH_BYTES, is_bad_row
 from swarm.db.database import Database
 from swarm.db.pacing import give_way
-from swarm.db.retry import BAD_ROW
 from swarm.db.tallies import TALLIES
 from swarm.errors import Conflict, LeaseLost, TooLarge
 from swarm.journal.records import Kind, Record, Thread
 
-# Together they stay under CockroachDB's 16 MiB per statement.
-MAX_RECORD_BYTES = 8 << 20
-BATCH_BYTES = 4 << 20
+MAX_RECORD_BYTES = 8 << 20  # on top of a full batch, this stays under CockroachDB's 16 MiB per statement
 BATCH_ROWS = 1000
 # Graphs whose steps were just acknowledged get a few turns of the loop to join the next commit.
 GATHER_TURNS = 5
@@ -129,7 +127,8 @@ class GroupCommit:
                     await self._commit(batch)
                 except Exception as error:
                     _fail(batch, error)
-                if len(self._queue) < BATCH_ROWS:
+                is_alone = not self._queue and all(entry.cursor is batch[0].cursor for entry in batch)
+                if len(self._queue) < BATCH_ROWS and not is_alone:
                     await give_way(GATHER_TURNS, time.monotonic() + MAX_GATHER_SECONDS)
         finally:
             self._flusher = None
@@ -152,7 +151,7 @@ class GroupCommit:
             try:
                 await self._insert(batch)
             except psycopg.Error as error:
-                if not (error.sqlstate or "").startswith(BAD_ROW):
+                if not is_bad_row(error):
                     raise
                 collided = isinstance(error, psycopg.errors.UniqueViolation)
                 rest = await self._settle_collisions(batch) if collided else batch

@@ -21,7 +21,7 @@ G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 
 DURABILITY = "__pregel_durability"
 _CONTRACTS = "__swarm_contract"
-_PULLED = "~__pregel_pull, "
+PULLED = "~__pregel_pull, "
 
 
 def govern(
@@ -84,7 +84,7 @@ class Contract:
             path = write.task_path
             for upgrade in self.steps_from(write.version):
                 channel, value = upgrade.write(channel, value)
-                path = _PULLED + upgrade.node(path.removeprefix(_PULLED)) if path.startswith(_PULLED) else path
+                path = PULLED + upgrade.node(path.removeprefix(PULLED)) if path.startswith(PULLED) else path
             pending.append((task_ids.get(path, task_id), channel, value))
         return new._replace(pending_writes=pending)
 
@@ -124,8 +124,8 @@ def path_text(path: Any) -> str:
 
 
 def node_of(task_path: str, sends: Sequence[Any]) -> str:
-    if task_path.startswith(_PULLED):
-        node = task_path.removeprefix(_PULLED)
+    if task_path.startswith(PULLED):
+        node = task_path.removeprefix(PULLED)
         return "The input" if node == START else f"Node {node!r}"
     _, _, place = task_path.partition(", ")
     index = place.partition(",")[0]

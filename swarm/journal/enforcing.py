@@ -10,6 +10,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from swarm.db.database import Database
 from swarm.errors import BadInput, CannotUpgrade, Conflict, NewerState, RuleViolation
+from swarm.journal import reading
 from swarm.journal.commit import Cursor
 from swarm.journal.contract import DURABILITY, Contract, node_of
 from swarm.journal.decoding import Channels
@@ -73,7 +74,7 @@ class Step:
 
     async def _read(self, checkpoint_id: str | None) -> StoredCheckpoint | None:
         await self.writer.commits.caught_up(self.cursor)
-        return (await self.writer.lookups.checkpoint(self.cursor.thread, self.ns, checkpoint_id))[1]
+        return (await reading.checkpoint(self.writer.db, self.cursor.thread, self.ns, checkpoint_id))[1]
 
 
 def require_sync(config: RunnableConfig) -> None:

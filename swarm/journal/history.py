@@ -95,7 +95,7 @@ async def _ancestors(
     writer: Writer, thread: Thread, ns: str, checkpoint_id: str | None
 ) -> AsyncIterator[StoredCheckpoint]:
     """A checkpoint's parent, that one's parent, and so on."""
-    _, target = await writer.lookups.checkpoint(thread, ns, checkpoint_id)
+    _, target = await reading.checkpoint(writer.db, thread, ns, checkpoint_id)
     if target is None or target.body.parent_id is None:
         return
     next_id: str | None = target.body.parent_id

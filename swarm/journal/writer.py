@@ -11,7 +11,6 @@ from swarm.errors import Conflict, ThreadBusy
 from swarm.journal import reading
 from swarm.journal.attempt import ATTEMPT, Attempt
 from swarm.journal.commit import Cursor, GroupCommit
-from swarm.journal.lookups import GroupRead
 from swarm.journal.records import Head, Kind, Record, Thread
 from swarm.settings import DEFAULT_TENANT
 
@@ -31,7 +30,6 @@ class Writer:
     ) -> None:
         self.db = db
         self.commits = GroupCommit(db, lease_id)
-        self.lookups = GroupRead(db)
         self._tenant = tenant
         self._cursors: OrderedDict[Thread, Cursor] = OrderedDict()
         self._sending: set[asyncio.Task[None]] = set()

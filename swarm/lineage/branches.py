@@ -10,6 +10,7 @@ from swarm.journal.calls import Slot, Stage
 from swarm.journal.stakes import Stake, Stakes
 from swarm.journal.values import Layout
 from swarm.journal.vault import Vault
+from swarm.lineage.assembling import load_history
 from swarm.lineage.capture.replay import Recorded, Replacement, Replay
 from swarm.lineage.history import History
 from swarm.lineage.model import Call, Step, Version
@@ -111,7 +112,7 @@ async def rewind_at(history: History, version: Version | None) -> dict[str, Any]
 
 
 async def prepare(attempt: Attempt, claim: Claim, recorder: "Recorder") -> None:
-    history, request = await History.load(attempt.writer.db, attempt.cursor.thread), claim.request
+    history, request = await load_history(attempt.writer.db, attempt.cursor.thread), claim.request
     head, own = history.latest.get(""), history.versions_of(claim.run_id)
     named = history.versions.get(("", request.get("checkpoint", {}).get("checkpoint_id")))
     is_forking = named is not None and not any(each.metadata.get("run_id") == each.run_id for each in own)

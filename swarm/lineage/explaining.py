@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from swarm.errors import NotFound
 from swarm.journal.bodies import SpanBody
 from swarm.journal.records import Thread
+from swarm.lineage.assembling import load_history
 from swarm.lineage.flow import LED_TO, READ, Cause, Flow, is_field
 from swarm.lineage.graph import Graph, Json, call_id
 from swarm.lineage.history import START, History
@@ -94,7 +95,7 @@ class Walk:
                 return None
             with contextlib.suppress(NotFound):
                 await Threads(self._runs.db, self._runs.user).get(thread_id)
-                self._flows[thread] = await flow_of(await History.load(self._runs.db, thread))
+                self._flows[thread] = await flow_of(await load_history(self._runs.db, thread))
         return self._flows.get(thread)
 
 

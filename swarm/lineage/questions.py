@@ -9,10 +9,10 @@ from swarm.db.database import Database
 from swarm.db.users import User
 from swarm.errors import NotFound
 from swarm.lineage import explaining, rewinding, telemetry, tracing, versions
+from swarm.lineage.assembling import load_history
 from swarm.lineage.capture.redaction import snapshot
 from swarm.lineage.flow import Flow, is_field
 from swarm.lineage.graph import Graph, Json
-from swarm.lineage.history import History
 from swarm.lineage.rendering import Answer
 from swarm.lineage.telemetry import DAY
 from swarm.runtime.runs import Run, Runs
@@ -74,7 +74,7 @@ class Lineage:
         return Answer({"run_id": run_id, "origin": node, **await graph.as_json()}, detail=detail)
 
     async def state(self, run_id: UUID, at: At = None) -> Answer:
-        history = await History.load(self.db, (await Runs(self.db, self.user).get(run_id)).thread)
+        history = await load_history(self.db, (await Runs(self.db, self.user).get(run_id)).thread)
         version = versions.find(history, run_id, at)
         values = snapshot(await versions.values_at(history, version))
         return Answer({"run_id": run_id, "step": version.number, "checkpoint_id": version.id, "values": values})
@@ -137,4 +137,4 @@ class Lineage:
 
     async def _load(self, run_id: UUID) -> tuple[Run, Flow]:
         run = await Runs(self.db, self.user).get(run_id)
-        return run, await explaining.flow_of(await History.load(self.db, run.thread))
+        return run, await explaining.flow_of(await load_history(self.db, run.thread))

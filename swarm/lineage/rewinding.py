@@ -6,15 +6,17 @@ from typing import Any
 
 from swarm.errors import BadInput, NotFound, ThreadBusy
 from swarm.lineage import branches
+from swarm.lineage.assembling import load_history
 from swarm.lineage.capture.redaction import snapshot
 from swarm.lineage.capture.replay import Replacement
 from swarm.lineage.flow import is_field
 from swarm.lineage.graph import Json
 from swarm.lineage.history import History
 from swarm.lineage.model import Span, Step
+from swarm.runtime.admission import encode_request, fingerprint
 from swarm.runtime.enqueuing import Enqueuer, Order
 from swarm.runtime.queue import ENDED, STATUSES
-from swarm.runtime.runs import Run, Runs, encode_request, fingerprint
+from swarm.runtime.runs import Run, Runs
 from swarm.runtime.threads import Threads
 
 _REQUEST = "SELECT labels, body FROM swarm_run_requests WHERE run_id = %s"
@@ -52,7 +54,7 @@ async def rewind(
     runs.user.require("ask")
     run_id, enqueuer = runs.user.keyed_id(idempotency_key), Enqueuer(runs.db)
     sent = fingerprint(str(run.run_id), before, step_number, snapshot([values, replace, sorted(repeat)]))
-    history = await History.load(runs.db, run.thread)
+    history = await load_history(runs.db, run.thread)
     replaced = {span_id: _span_named(history, run, span_id) for span_id in replace}
     step = _fork_point(history, run, before, step_number, [step for step, _ in replaced.values()])
     assert step.version

@@ -98,7 +98,8 @@ class Enqueuer:
     async def _insert(self, orders: list[Order]) -> list[datetime | None]:
         firsts = {order.run_id: order for order in reversed(orders)}
         # In one order everywhere, so that two servers' batches cannot deadlock.
-        created = dict(await self._db.fetch(_INSERT, _params(sorted(firsts.values(), key=lambda order: order.thread))))
+        params = _params(sorted(firsts.values(), key=lambda order: order.thread))
+        created: dict[UUID, datetime] = dict(await self._db.fetch(_INSERT, params))
         return [created.pop(order.run_id, None) for order in orders]
 
     async def _get_in_line(self, connection: Connection, order: Order) -> datetime:

@@ -20,9 +20,9 @@ from swarm.journal.results import Output, Result
 from swarm.journal.vault import Vault
 from swarm.journal.writer import Writer
 from swarm.runtime import cancelling, failures, invoking, recovery, suspects, waits
+from swarm.runtime.admission import refuse_if_half_done
 from swarm.runtime.graphs import Graph
 from swarm.runtime.queue import ENDED, Claim, Queue, Release
-from swarm.runtime.runs import refuse_if_half_done
 from swarm.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,7 @@ from uuid import UUID
 from swarm.db.database import Database
 from swarm.db.users import User
 from swarm.errors import ThreadBusy
-from swarm.journal import results, retention
-from swarm.journal.lookups import GroupRead
+from swarm.journal import reading, results, retention
 from swarm.journal.records import ANNEX, Thread
 
 _OLD = "now() - %(seconds)s::float8 * INTERVAL '1 second'"
@@ -73,7 +72,7 @@ async def prune(db: Database, user: User, older_than: timedelta, *, delete: bool
 
 
 async def _is_paused(db: Database, thread: Thread) -> bool:
-    _, latest = await GroupRead(db).checkpoint(thread, "", None)
+    _, latest = await reading.checkpoint(db, thread)
     if latest and any(write.channel == "__interrupt__" for write in latest.writes):
         return True
     result = await results.read(db, thread)

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import hashlib
 import json
-import re
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,25 +11,26 @@ from uuid import UUID, uuid4
 
 import ormsgpack
 from psycopg.errors import UniqueViolation
-from pydantic_core import to_jsonable_python
 
 from swarm.db.database import Database
 from swarm.db.users import User
-from swarm.errors import BadInput, Conflict, NotFound, TooLarge
+from swarm.errors import BadInput, Conflict, NotFound
 from swarm.journal import reading, results
-from swarm.journal.lookups import GroupRead
 from swarm.journal.records import Thread
 from swarm.runtime import cancelling
+from swarm.runtime.admission import (
+    MAX_PRIORITY,
+    MAX_SECONDS,
+    by_interrupt_id,
+    encode_request,
+    fingerprint,
+    refuse_if_half_done,
+    require_graph,
+    run_options,
+)
 from swarm.runtime.enqueuing import Enqueuer, Order, take_turns
 from swarm.runtime.queue import ENDED, SHARDS, STATUSES
 from swarm.runtime.threads import VISIBLE, Threads
-from swarm.settings import Budget
-
-MAX_REQUEST_BYTES = 8 << 20
-MAX_SECONDS = 1e9
-MAX_PRIORITY = 1000
-
-_INTERRUPT_ID = re.compile(r"[0-9a-f]{32}|[0-9a-f-]{36}")  # LangGraph's, or that of one of our waits
 
 _COLUMNS = """r.run_id, r.tenant, r.thread_id, r.graph, r.status, r.attempt, r.error, r.created_at, r.finished_at,
     r.priority, r.parent_id"""
@@ -62,17 +61,6 @@ AND EXISTS (SELECT 1 FROM swarm_run_requests AS q WHERE q.run_id = r.run_id) AND
       AND j.created_at > r.created_at
 )
 """
-_FAILED_AFTER_ACTING = """
-WITH thread AS NOT MATERIALIZED (
-    SELECT seq, kind, ns, run_id FROM swarm_journal WHERE tenant = %(tenant)s AND thread_id = %(thread)s
-)
-SELECT r.run_id FROM swarm_runs AS r
-WHERE r.run_id = (SELECT CASE WHEN kind = 'result' THEN run_id::uuid END FROM thread ORDER BY seq DESC LIMIT 1)
-  AND r.run_id <> %(run)s AND r.status IN ('error', 'timeout') AND EXISTS (
-    SELECT 1 FROM thread
-    WHERE kind = 'call' AND seq > (SELECT max(seq) FROM thread WHERE kind = 'checkpoint' AND ns = '')
-)
-"""
 _SERVED = "SELECT 1 FROM swarm_leases WHERE NOT revoked AND %s::text = ANY(graphs) LIMIT 1"
 
 
@@ -100,43 +88,6 @@ class Run(NamedTuple):
     @property
     def needs_a_person(self) -> bool:
         return self.status in ("paused", "parked")
-
-
-def run_options(
-    retries: int, timeout: float | None, budget: Budget | Mapping[str, float] | None = None
-) -> dict[str, Any]:
-    if not 0 <= retries <= 1000 or not (timeout is None or 0 < timeout < MAX_SECONDS):
-        raise BadInput("retries is 0 to 1,000, and timeout a positive number of seconds.")
-    try:
-        limits = {} if budget is None else {"budget": Budget.model_validate(budget).limits}
-    except ValueError:
-        raise BadInput("A budget has positive numbers for any of tokens, money, seconds and steps.") from None
-    return {"retries": retries, "timeout": timeout} | limits
-
-
-def encode_request(request: dict[str, Any]) -> bytes:
-    try:
-        body = json.dumps(to_jsonable_python(request)).encode()
-    except ValueError as error:
-        raise BadInput(f"A run's input must be JSON data: {error}") from None
-    if len(body) > MAX_REQUEST_BYTES:
-        raise TooLarge(f"A run's input is at most {MAX_REQUEST_BYTES >> 20} MiB of JSON.")
-    return body
-
-
-def fingerprint(*sent: Any) -> str:
-    return hashlib.sha256(json.dumps(sent, sort_keys=True).encode()).hexdigest()
-
-
-def by_interrupt_id(answer: Any, open_ids: Collection[str], thread_id: str) -> dict[str, Any]:
-    """Bound to its id now: a bare answer, sent again after a crash, could answer the next question."""
-    if isinstance(answer, dict) and answer and all(_INTERRUPT_ID.fullmatch(str(key)) for key in answer):
-        if stale := sorted(answer.keys() - set(open_ids)):
-            raise Conflict(f"Thread {thread_id} is not waiting at interrupt {stale[0]}.")
-        return answer
-    if len(open_ids) != 1:
-        raise Conflict(f"Thread {thread_id} is waiting for {len(open_ids)} answers, not one.")
-    return dict.fromkeys(open_ids, answer)
 
 
 class Runs:
@@ -250,7 +201,7 @@ class Runs:
 
     async def peek(self, run: Run, channel: str) -> Any:
         """A channel of plain data in the thread's latest checkpoint, read without LangGraph."""
-        _, stored = await GroupRead(self.db).checkpoint(run.thread, "", None)
+        _, stored = await reading.checkpoint(self.db, run.thread)
         if stored is None or channel not in stored.body.channels:
             return None
         _, layout = stored.body.channels[channel]
@@ -272,17 +223,3 @@ class Runs:
         sent = fingerprint(graph, thread.id, json.loads(body))
         order = Order(run_id, thread, self.user.user_id, graph, body, sent, priority=priority, delay=delay)
         await self._enqueuer.submit(order)
-
-
-async def refuse_if_half_done(db: Database, thread: Thread, run_id: UUID) -> None:
-    for (failed,) in await db.fetch(_FAILED_AFTER_ACTING, thread.params | {"run": run_id}):
-        raise Conflict(
-            f"Run {failed} failed in a step that had already acted, and new input would leave that step half done."
-            ' Finish it with `swarm retry`, or give it up with --abandon or multitask_strategy="interrupt".'
-        )
-
-
-async def require_graph(db: Database, graph: str) -> None:
-    known = [name for (name,) in await db.fetch("SELECT graph FROM swarm_graphs ORDER BY graph")]
-    if graph not in known:
-        raise BadInput(f"No worker has loaded a graph named {graph!r}. Known graphs: {', '.join(known) or 'none'}.")

@@ -14,7 +14,7 @@ from swarm.journal import results
 from swarm.journal.attempt import Attempt, Wait
 from swarm.journal.calls import Call, Slot, Stage
 from swarm.runtime import cancelling, children, enqueuing
-from swarm.runtime.runs import require_graph
+from swarm.runtime.admission import require_graph
 
 _STILL_OURS = "SELECT priority FROM swarm_runs WHERE run_id = %s AND attempt = %s AND status = 'running' FOR UPDATE"
 # An answer that its run never took up, having been cancelled, goes to the run that now asks.

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, AwareDatetime, ValidationError
 
 from swarm.db.users import user_of_id
 from swarm.errors import BadInput, Conflict, NotFound, SwarmError, TooMany, Unavailable
-from swarm.runtime.runs import encode_request, run_options
+from swarm.runtime.admission import encode_request, run_options
 from swarm.server import starting
 from swarm.server.assistants import Assistants
 from swarm.server.requests import Json, RunOptions, RunRequest

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from swarm.errors import BadInput, Conflict
+from swarm.runtime.admission import by_interrupt_id
 from swarm.runtime.queue import AT_REST
-from swarm.runtime.runs import Run, by_interrupt_id
+from swarm.runtime.runs import Run
 from swarm.server.requests import Command
 from swarm.server.services import Caller
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
+from swarm.runtime.admission import MAX_PRIORITY, MAX_SECONDS
 from swarm.runtime.enqueuing import Strategy
-from swarm.runtime.runs import MAX_PRIORITY, MAX_SECONDS
 from swarm.settings import Budget
 
 MAX_PAGE = 1000

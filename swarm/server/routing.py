@@ -17,7 +17,7 @@ from swarm import errors
 from swarm.db.users import User, holder_of
 from swarm.journal.results import to_json
 from swarm.jsontext import parse_json
-from swarm.runtime.runs import MAX_REQUEST_BYTES
+from swarm.runtime.admission import MAX_REQUEST_BYTES
 from swarm.server.services import CALLER, Caller, Services
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,10 @@ from swarm.errors import AlreadyAnswered, BadInput, NotFound, ThreadBusy
 from swarm.journal.records import Thread
 from swarm.logs import RUN_ID
 from swarm.runtime import recovery
+from swarm.runtime.admission import by_interrupt_id, encode_request, fingerprint, refuse_if_half_done, run_options
 from swarm.runtime.enqueuing import Order
 from swarm.runtime.graphs import Graph
-from swarm.runtime.runs import Run, by_interrupt_id, encode_request, fingerprint, refuse_if_half_done, run_options
+from swarm.runtime.runs import Run
 from swarm.runtime.threads import ThreadRow
 from swarm.server import deciding, states
 from swarm.server.assistants import Assistant, Assistants

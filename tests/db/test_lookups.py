@@ -36,7 +36,7 @@ async def test_large_values_do_not_share_a_statement(saver):
     for name in "abc":
         await graph.ainvoke({"document": os.urandom(BATCH_BYTES)}, {"configurable": {"thread_id": name}})
     db, threads = saver.writer.db, [saver.writer.thread(name) for name in "abc"]
-    layouts = [(await saver.writer.lookups.checkpoint(each, "", None))[1].body.layouts for each in threads]
+    layouts = [(await reading.checkpoint(db, each))[1].body.layouts for each in threads]
     with mock.patch.object(db, "fetch", wraps=db.fetch) as fetch:
         await asyncio.gather(*map(partial(reading.value_bodies, db), threads, layouts))
     assert fetch.call_count == 3
@@ -49,3 +49,11 @@ async def test_on_cockroachdb_the_first_row_of_an_order_is_asked_for_by_itself(u
         with mock.patch.object(db, "fetch", wraps=db.fetch) as fetch:
             assert await asyncio.gather(*(db.look_up(last, {"last": n}) for n in (2, 3))) == [[(2,)], [(3,)]]
     assert [call.args[0] for call in fetch.call_args_list] == [last, last]
+
+
+async def test_a_checkpoint_reads_the_same_by_itself_as_in_a_batch(saver):
+    graph, config = chain(lambda state: {"log": ["a"]}).compile(saver), {"configurable": {"thread_id": "t"}}
+    await graph.ainvoke({"log": []}, config)
+    batched = await saver.aget_tuple(config)
+    saver.writer.db.is_cockroach = True
+    assert await saver.aget_tuple(config) == await saver.aget_tuple(batched.config) == batched

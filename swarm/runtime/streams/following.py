@@ -5,13 +5,10 @@ import contextlib
 import contextvars
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
-
-from pydantic_core import to_json
 
 from swarm.db.database import Database
 from swarm.errors import DamagedJournal, NotFound, Unavailable
@@ -34,19 +31,16 @@ RESTING = (*ENDED, "paused", "parked")
 
 # The run's status and its records come from one snapshot, so a run at rest has no records that are yet to be seen.
 _POLL = f"""
-SELECT asked.place, run.status, run.error, found.seq, found.kind, found.body FROM (
-    SELECT (r->>0)::int4, r->>1, r->>2, r->>3, (r->>4)::int8, (r->>5)::bool
-    FROM jsonb_array_elements(%s::jsonb) AS batch (r)
-) AS asked (place, tenant, thread_id, run_id, after, wants_events)
-LEFT JOIN LATERAL (SELECT status, error FROM swarm_runs WHERE run_id = asked.run_id::uuid LIMIT 1) AS run ON true
+SELECT run.status, run.error, record.seq, record.kind, record.body FROM (SELECT 1) AS even_if_deleted
+LEFT JOIN LATERAL (SELECT status, error FROM swarm_runs WHERE run_id = %(run)s::uuid LIMIT 1) AS run ON true
 LEFT JOIN LATERAL (
     SELECT seq, kind, body FROM swarm_journal
-    WHERE thread_id = asked.thread_id AND ref = asked.run_id AND seq > asked.after AND tenant = asked.tenant
-      AND (kind = 'result' OR (kind = 'stream' AND asked.wants_events))
-      AND (asked.wants_events OR run.status IN {RESTING})
+    WHERE thread_id = %(thread)s AND ref = %(run)s::text AND seq > %(after)s AND tenant = %(tenant)s
+      AND (kind = 'result' OR (kind = 'stream' AND %(wants_events)s))
+      AND (%(wants_events)s OR run.status IN {RESTING})
     ORDER BY seq LIMIT {PAGE}
-) AS found ON true
-WHERE found.seq IS NOT NULL OR run.status IS NULL OR run.status IN {RESTING}
+) AS record ON true
+WHERE record.seq IS NOT NULL OR run.status IS NULL OR run.status IN {RESTING}
 """
 
 
@@ -79,6 +73,10 @@ class Follower:
     _bodies: dict[str, bytes] = field(default_factory=dict)
     _began: float = field(default_factory=time.monotonic)
     _next_turn: float = 0
+
+    @property
+    def params(self) -> dict[str, object]:
+        return self.thread.params | {"run": self.run_id, "after": self.after, "wants_events": self.wants_events}
 
     def take_turn(self, now: float) -> bool:
         """Who has long waited for the end alone is polled for seldom, so that thousands can."""
@@ -168,10 +166,7 @@ class Poller:
         now = time.monotonic()
         if not (waiting := [(follower, done) for follower, done in self._waiting.items() if follower.take_turn(now)]):
             return
-        asked = [(place, *f.thread, f.run_id, f.after, f.wants_events) for place, (f, _) in enumerate(waiting)]
-        news = defaultdict(list)
-        for place, *row in await self.db.fetch(_POLL, [to_json(asked).decode()]):
-            news[place].append(tuple(row))
-        for place, rows in news.items():
-            if not (done := waiting[place][1]).done():
+        news = await self.db.fetch_each(_POLL, [follower.params for follower, _ in waiting])
+        for (_, done), rows in zip(waiting, news, strict=True):
+            if rows and not done.done():
                 done.set_result(rows)
