@@ -82,7 +82,7 @@ async def turns(runs: Runs, thread_id: str) -> list[Turn]:
 
 async def at_work(runs: Runs, run: Run) -> set[str]:
     """The agents that a run is waiting for."""
-    return (await _progress(await History.load(runs.db, run.thread), run)).working
+    return (await _progress(await load_history(runs.db, run.thread), run)).working
 
 
 async def answer_of(runs: Runs, run_id: UUID) -> tuple[Run, dict[str, Any]]:
