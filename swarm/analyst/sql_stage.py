@@ -1,22 +1,16 @@
 """Answers the parts of a question from the data: by an approved query, by a typed plan, or by the model's own SQL."""
 
-import calendar
 import contextlib
-import re
 from dataclasses import dataclass
 from datetime import date
 
-from swarm.analyst import follow_up, free_sql, planned_query
-from swarm.analyst.data import values
 from swarm.analyst.glossary import CURRENCY, Glossary
-from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language import wording
-from swarm.analyst.language.words import listing
 from swarm.analyst.model import Model
-from swarm.analyst.planning.grammar import tables_named_by
 from swarm.analyst.planning.plan import Inexpressible, Unanswerable
+from swarm.analyst.querying import declining, follow_up, free_sql, planned_query
+from swarm.analyst.querying.understanding import Understood, understand
 from swarm.analyst.state import Finding
-from swarm.analyst.understanding import Understood, understand
 from swarm.durable.tools import Tools
 from swarm.errors import TooLarge, ToolFailed
 
@@ -66,37 +60,13 @@ class SqlStage:
         understood = await self._understand(question)
         with contextlib.suppress(Inexpressible):
             return await planned_query.answer(self.tools, understood, self.today)
-        await self._refuse_what_is_absent(understood)
+        await declining.refuse_what_is_absent(self.tools, understood, trusts_the_model=self.model.is_trusted)
         if not may_ask_the_model:  # the question now holds text from rows
             raise Unanswerable("That follow-up could not be worked out. Ask it in full.")
         return await free_sql.answer(self.tools, self.model, understood, self.glossary, self.engine, self.today)
 
     async def _understand(self, question: str) -> Understood:
         return await understand(self.tools, question, self.glossary, self.today)
-
-    async def _refuse_what_is_absent(self, understood: Understood) -> None:
-        """A total that left out "in Narnia", or gave revenue for profit, would mislead however it was marked."""
-        unknown = understood.unknown
-        spelt = listing([f"'{token.text}'" for token in unknown[:5]], "or")
-        tables = list(dict.fromkeys(table for slot in understood.slots for table in tables_named_by(slot[0])))
-        if not tables:
-            raise Unanswerable(f"No table that you may read has anything on {spelt or 'this'}.")
-        for name in (token for token in unknown if token.value):
-            if name.text in calendar.month_name:
-                raise Unanswerable(f"{name.text} of which year? Add the year to the question.")
-            if close := await values.similar(self.tools, understood.catalog, name.text):
-                raise Unanswerable(f"No row has '{name.text}'. Did you mean {listing(list(map(repr, close)), 'or')}?")
-            if re.search(
-                r"\b(?:in|for|from|to|of|at|by|did|does|named|called)(?: the)? \W?$", understood.text[: name.start]
-            ):
-                raise Unanswerable(f"No row has the value '{name.text}'. Check how the data spells it.")
-        lacks_a_measure = any(vocab.concept(token.text) in vocab.MEASURES for token in unknown)
-        if lacks_a_measure or (unknown and not self.model.is_trusted):
-            columns = "; ".join(f"{t.name} has {', '.join(c.name for c in t.columns[:20])}" for t in tables[:2])
-            raise Unanswerable(
-                f"Nothing in your tables matches {spelt}. Table {columns}. Ask in those terms,"
-                " or say what the word means with `swarm teach define`."
-            )
 
     async def _standing_alone(self, text: str, earlier: Finding, *, is_later: bool) -> str:
         fragment = follow_up.fragment_of(text)

@@ -53,7 +53,7 @@ def share(run: RunName, stop: Annotated[bool, typer.Option("--stop", help="Stop 
 @commands.command()
 def forget(run: RunName) -> None:
     """Stop offering your report, to you and to colleagues. Its run stays."""
-    from swarm.analyst.memory import forgetting, store
+    from swarm.analyst.memory import store
 
-    with_run(run, lambda client, run_id: forgetting.forget(client.db, store.Reader.of(client.user), run_id))
+    with_run(run, lambda client, run_id: store.forget(client.db, store.Reader.of(client.user), run_id))
     note("The report is forgotten.")

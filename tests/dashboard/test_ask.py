@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
-from swarm.analyst import examples
+from swarm.server.pages import starters
 from tests.analyst.conftest import FASTEST
 from tests.dashboard.conftest import CONFIG, SERVER, assert_accessible
 from tests.support.model import obliging
@@ -210,7 +210,7 @@ def test_every_kind_of_example_is_one_that_a_plan_answers(centre):
             f"2026-{m:02}-01,{s},{m * 7}\n" for m in range(1, 13) for s in ("Up", "Low")
         )
         client.post("/ui/upload?name=tills.csv", content=text).raise_for_status()
-    questions = centre.call(examples.for_user(centre.db, runs.user)).questions
+    questions = centre.call(starters.for_user(centre.db, runs.user)).questions
     assert len(questions) == 4
     for question in questions:
         run = centre.call(runs.wait(centre.call(runs.start("analyst", {"question": question, "memory": "refresh"}))))

@@ -34,7 +34,7 @@ async def critic(state: Evidence) -> Command[str]:
 def _unanswered(state: Evidence) -> list[str]:
     """Whether the market explains a figure follows only from a cited rate that can be set beside it."""
     findings, research = state["findings"], asked(state["parts"], "research")
-    passages = market.relevant(state["passages"], findings)
-    is_supported = market.compare_any(findings, passages, " ".join(research), date.today()) if findings else passages
+    passages, comparisons = market.weigh(state, date.today())
+    is_supported = comparisons if findings else passages
     data = [each.question for each in findings if not each.has_figures] if findings else asked(state["parts"], "data")
     return data + ([] if is_supported else research)

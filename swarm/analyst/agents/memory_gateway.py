@@ -5,9 +5,9 @@ import contextlib
 from langgraph.graph import END
 from langgraph.types import Command, interrupt
 
-from swarm.analyst import follow_up
 from swarm.analyst.language import clauses
 from swarm.analyst.memory import offers, savings, store
+from swarm.analyst.querying import follow_up
 from swarm.analyst.state import State
 from swarm.durable.tools import as_run_user
 from swarm.errors import ToolFailed, Unavailable

@@ -2,10 +2,10 @@
 
 import contextlib
 
-from swarm.analyst import follow_up
 from swarm.analyst.data import discovery
 from swarm.analyst.language import clauses
 from swarm.analyst.model import Model
+from swarm.analyst.querying import follow_up
 from swarm.analyst.state import Part, State
 from swarm.durable.tools import as_run_user
 from swarm.errors import ToolFailed, Unavailable

@@ -2,8 +2,9 @@
 
 from datetime import date
 
-from swarm.analyst import follow_up, glossary
+from swarm.analyst import glossary
 from swarm.analyst.memory import store
+from swarm.analyst.querying import follow_up
 from swarm.analyst.reporting.answer import build
 from swarm.analyst.state import State, asked
 from swarm.journal.attempt import current_attempt

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from swarm.analyst.catalog import Catalog, Column, Link, Table
 from swarm.analyst.data import keys
+from swarm.analyst.data.catalog import Catalog, Column, Link, Table
 from swarm.analyst.language import names, words
 from swarm.analyst.language import vocabulary as vocab
 from swarm.durable.tools import Tools

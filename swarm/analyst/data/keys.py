@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from swarm.analyst.catalog import Column, Link, Table, quoted
+from swarm.analyst.data.catalog import Column, Link, Table, quoted
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.words import stem
 from swarm.durable.tools import Tools

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from typing import NamedTuple
 
-from swarm.analyst.catalog import Catalog, Column, literal, quoted
+from swarm.analyst.data.catalog import Catalog, Column, literal, quoted
 from swarm.analyst.language import places, tokens, words
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.periods import Coverage

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from swarm.analyst import audit, glossary, library, planned_query
+from swarm.analyst import glossary, library
 from swarm.analyst.language import clauses, periods, wording
 from swarm.analyst.memory import store
 from swarm.analyst.memory.store import Nominee, Reader, Remembered
 from swarm.analyst.planning.plan import Inexpressible, Unanswerable
+from swarm.analyst.querying import audit, planned_query
+from swarm.analyst.querying.understanding import Understood, understand
 from swarm.analyst.state import Finding, Part, asked
-from swarm.analyst.understanding import Understood, understand
 from swarm.db.database import Database
 from swarm.durable.tools import Tools
 from swarm.errors import ToolFailed

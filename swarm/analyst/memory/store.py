@@ -1,6 +1,7 @@
 """The table of past reports. A shared report has a second row, which belongs to its whole tenant."""
 
 import json
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import NAMESPACE_URL, UUID, uuid5
@@ -11,7 +12,7 @@ from swarm.analyst.embeddings import embed
 from swarm.analyst.state import Finding, Passage
 from swarm.db.database import Database
 from swarm.db.users import User
-from swarm.errors import BadInput
+from swarm.errors import BadInput, NotFound
 
 NOMINEES = 20
 
@@ -27,6 +28,7 @@ ON CONFLICT (user_id, run_id) DO NOTHING
 """
 _UNSHARE = "DELETE FROM swarm_memory WHERE user_id = %s AND owner_id = %s AND run_id = %s"
 _BODY = "SELECT answer FROM swarm_memory WHERE user_id = %s AND run_id = %s"
+_OWN = "owner_id = %(owner)s AND user_id IN (%(owner)s, %(colleagues)s) AND run_id = ANY(%(runs)s::uuid[])"
 _AUDIENCES = """
 SELECT wanted FROM unnest(%s::uuid[]) AS audiences (wanted)
 WHERE EXISTS (SELECT 1 FROM swarm_memory WHERE user_id = wanted)
@@ -106,3 +108,24 @@ async def nominate(db: Database, reader: Reader, question: str, threshold: float
 async def nearest(db: Database, audience: UUID, embedding: str) -> list[Nominee]:
     rows = await db.fetch(_NEAREST, {"wanted": embedding, "audience": audience, "limit": NOMINEES})
     return [Nominee(*row) for row in rows]
+
+
+async def kept(db: Database, reader: Reader, run_ids: Collection[UUID]) -> set[UUID]:
+    """Those of the runs whose reports are the reader's own, and in memory."""
+    rows = await db.fetch(f"SELECT run_id FROM swarm_memory WHERE {_OWN}", _own_params(reader, run_ids))
+    return {run_id for (run_id,) in rows}
+
+
+async def forget(db: Database, reader: Reader, run_id: UUID) -> None:
+    if not await kept(db, reader, [run_id]):
+        raise NotFound(f"You have no remembered report from run {run_id}.")
+    await forget_any(db, reader, [run_id])
+
+
+async def forget_any(db: Database, reader: Reader, run_ids: Collection[UUID]) -> None:
+    """With the copies that were shared, so that they are offered to nobody."""
+    await db.execute(f"DELETE FROM swarm_memory WHERE {_OWN}", _own_params(reader, run_ids))
+
+
+def _own_params(reader: Reader, run_ids: Collection[UUID]) -> dict[str, object]:
+    return {"owner": reader.user_id, "colleagues": reader.colleagues, "runs": list(run_ids)}

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from decimal import Decimal
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied, relations, timing
 from swarm.analyst.planning import plan as p

@@ -7,7 +7,7 @@ side becomes an EXISTS, or is cut down to its distinct labels before it is joine
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from swarm.analyst.catalog import Column, Link, Table, quoted
+from swarm.analyst.data.catalog import Column, Link, Table, quoted
 from swarm.analyst.planning import headings, joins
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.plan import Aggregate, Condition, Expression, Plan, find, tables_of

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise, permutations
 
-from swarm.analyst.catalog import Column, Link, Table
+from swarm.analyst.data.catalog import Column, Link, Table
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import listing, stem
 from swarm.analyst.planning import joins

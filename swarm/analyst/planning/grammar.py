@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
-from swarm.analyst.catalog import Catalog, Column, Table
+from swarm.analyst.data.catalog import Catalog, Column, Table
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning.plan import Inexpressible, tables_of
 

@@ -1,6 +1,6 @@
 """Names for the columns of a plan's result."""
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.plan import Expression, find
 

@@ -4,7 +4,7 @@ import heapq
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 
-from swarm.analyst.catalog import Link, Table
+from swarm.analyst.data.catalog import Link, Table
 from swarm.analyst.planning.plan import Inexpressible
 
 Path = tuple[Link, ...]

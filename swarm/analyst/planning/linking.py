@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from swarm.analyst.catalog import Catalog, Table
+from swarm.analyst.data.catalog import Catalog, Table
 from swarm.analyst.data.values import FEW_VALUES, MANY_VALUES, Value
 from swarm.analyst.language import periods, tokens, words
 from swarm.analyst.language import vocabulary as vocab

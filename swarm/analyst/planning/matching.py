@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.words import stem
 from swarm.analyst.planning import units

@@ -3,7 +3,7 @@ not buy in 2024" are not the lines of other years."""
 
 import re
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied, relations
 from swarm.analyst.planning.grammar import Reading, is_dated_verb, is_quantity, merged

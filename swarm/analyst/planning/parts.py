@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied, joins

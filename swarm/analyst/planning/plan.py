@@ -6,7 +6,7 @@ from datetime import time
 from decimal import Decimal
 from typing import TypeVar
 
-from swarm.analyst.catalog import Column, Link, Table
+from swarm.analyst.data.catalog import Column, Link, Table
 from swarm.analyst.language.periods import Period, Phrase
 
 T = TypeVar("T")

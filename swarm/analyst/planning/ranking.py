@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
 from swarm.analyst.planning.grammar import Reading, column_of, is_date, is_quantity, merged, require, tables_named_by

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.words import listing
 from swarm.analyst.planning import headings
 from swarm.analyst.planning import plan as p

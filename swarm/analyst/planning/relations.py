@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import replace
 from itertools import permutations
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language import words
 from swarm.analyst.language.tokens import Token

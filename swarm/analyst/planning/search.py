@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from swarm.analyst.catalog import Catalog, Table
+from swarm.analyst.data.catalog import Catalog, Table
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import doubts
 from swarm.analyst.planning.assembly import assemble

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from decimal import Decimal
 
-from swarm.analyst.catalog import Column, Link, Table, literal, quoted
+from swarm.analyst.data.catalog import Column, Link, Table, literal, quoted
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.plan import Condition, Expression
 

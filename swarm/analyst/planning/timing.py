@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from itertools import pairwise
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language import periods
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied

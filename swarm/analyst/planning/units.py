@@ -3,7 +3,7 @@
 from dataclasses import replace
 from decimal import Decimal
 
-from swarm.analyst.catalog import Column
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.words import stem
 from swarm.analyst.planning.grammar import Reading, is_quantity, require
 from swarm.analyst.planning.plan import Arithmetic, Expression, find

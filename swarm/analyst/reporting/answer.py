@@ -4,8 +4,8 @@ import asyncio
 from datetime import date
 from typing import Any
 
-from swarm.analyst.reporting import cells, chart, facts, market, report
-from swarm.analyst.state import Finding, State, asked
+from swarm.analyst.reporting import chart, facts, market, report
+from swarm.analyst.state import State
 
 _QUERY = {"question", "sql", "columns", "roles", "rows", "truncated", "total_rows", "origin", "reading"}
 
@@ -13,8 +13,7 @@ _QUERY = {"question", "sql", "columns", "roles", "rows", "truncated", "total_row
 async def build(state: State, run_id: str, today: date) -> dict[str, Any]:
     answered = [finding for finding in state["findings"] if finding.sql and not finding.problem]
     doubts = report.doubts(state)
-    passages = market.relevant(state["passages"], state["findings"])
-    comparisons = market.compare_any(state["findings"], passages, " ".join(asked(state["parts"], "research")), today)
+    passages, comparisons = market.weigh(state, today)
     charts = [(place, spec) for place, finding in enumerate(answered) if (spec := chart.specification(finding))]
     return {
         "run_id": run_id,
@@ -28,7 +27,11 @@ async def build(state: State, run_id: str, today: date) -> dict[str, Any]:
         "declined": [
             each.model_dump(include={"question", "problem", "sql"}) for each in state["findings"] if each.problem
         ],
-        "tables": [_table(place, finding) for place, finding in enumerate(answered) if finding.has_figures],
+        "tables": [
+            {"query": place, "columns": report.headings(finding), "rows": report.shown_rows(finding)}
+            for place, finding in enumerate(answered)
+            if finding.has_figures
+        ],
         "charts": [
             {"query": place, "spec": spec, "svg": await asyncio.to_thread(chart.svg, spec)} for place, spec in charts
         ],
@@ -50,9 +53,3 @@ async def build(state: State, run_id: str, today: date) -> dict[str, Any]:
             "reviews": [review.model_dump() for review in state["reviews"]],
         },
     }
-
-
-def _table(query: int, finding: Finding) -> dict[str, Any]:
-    shown = finding.rows[: report.MAX_TABLE_ROWS]
-    rows = [[cells.show(finding, place, cell) for place, cell in enumerate(row)] for row in shown]
-    return {"query": query, "columns": report.headings(finding), "rows": rows}

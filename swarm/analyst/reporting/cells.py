@@ -37,6 +37,11 @@ def show(finding: Finding, column: int, cell: Any) -> str:
     return figure(value, 1 if role in ("growth", "percent") else 2)
 
 
+def count_of_rows(finding: Finding) -> str:
+    is_unknown = finding.truncated and not finding.total_rows
+    return f"{'more than ' * is_unknown}{finding.total_rows or len(finding.rows):,}"
+
+
 def label(finding: Finding, row: list[Any]) -> str:
     places = [place for place, role in enumerate(finding.roles) if role in ("label", "time")]
     return " ".join(" ".join(show(finding, place, row[place]) or "(blank)" for place in places).split())

@@ -119,6 +119,4 @@ def _of_a_list(finding: Finding) -> str:
     labels = [cells.label(finding, row) for row in finding.rows[: MAX_FACTS + 1]]
     if len(labels) <= MAX_FACTS and all(0 < len(label) <= MAX_LABEL_CHARACTERS for label in labels):
         return f"The answer is {listing(labels)}."
-    count = finding.total_rows or len(finding.rows)
-    is_cut = finding.truncated and not finding.total_rows
-    return f"The result has {'more than ' * is_cut}{count:,} row{'s' * (count > 1)}."
+    return f"The result has {cells.count_of_rows(finding)} row{'s' * ((finding.total_rows or len(finding.rows)) > 1)}."

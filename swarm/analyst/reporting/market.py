@@ -7,7 +7,7 @@ from typing import NamedTuple
 from swarm.analyst.language import clauses, periods, words
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.reporting import cells
-from swarm.analyst.state import Finding, Passage
+from swarm.analyst.state import Evidence, Finding, Passage, asked
 
 DAYS_PER_MONTH = 365.25 / 12
 
@@ -74,8 +74,11 @@ def relevant(passages: list[Passage], findings: list[Finding]) -> list[Passage]:
     return [each for each in passages if each.only_table is None or each.only_table in tables or not findings]
 
 
-def compare_any(findings: list[Finding], passages: list[Passage], question: str, today: date) -> list[Comparison]:
-    return next(filter(None, (compare(finding, passages, question, today) for finding in findings)), [])
+def weigh(evidence: Evidence, today: date) -> tuple[list[Passage], list[Comparison]]:
+    """The passages that bear on the findings, and the first growth that can be set beside the market's."""
+    findings, question = evidence["findings"], " ".join(asked(evidence["parts"], "research"))
+    passages = relevant(evidence["passages"], findings)
+    return passages, next(filter(None, (compare(finding, passages, question, today) for finding in findings)), [])
 
 
 def compare(finding: Finding, passages: list[Passage], question: str, today: date) -> list[Comparison]:

@@ -63,6 +63,11 @@ def headings(finding: Finding) -> list[str]:
     ]
 
 
+def shown_rows(finding: Finding) -> list[list[str]]:
+    rows = finding.rows[:MAX_TABLE_ROWS]
+    return [[cells.show(finding, place, cell) for place, cell in enumerate(row)] for row in rows]
+
+
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [map(escape, columns), ["---"] * len(columns), *(map(escape, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -74,13 +79,10 @@ def _finding(finding: Finding) -> list[str]:
     blocks = ["## The query that was not used" if finding.problem else "## Figures"]
     blocks += [escape(finding.reading)] * bool(finding.reading)
     if finding.has_figures:
-        shown = finding.rows[:MAX_TABLE_ROWS]
-        rows = [[cells.show(finding, place, cell) for place, cell in enumerate(row)] for row in shown]
-        blocks.append(_table(headings(finding), rows))
+        shown = shown_rows(finding)
+        blocks.append(_table(headings(finding), shown))
         if finding.truncated or len(shown) < len(finding.rows):
-            is_unknown = finding.truncated and not finding.total_rows
-            total = f"{'more than ' * is_unknown}{finding.total_rows or len(finding.rows):,}"
-            blocks.append(f"These are the first {len(shown)} of {total} rows.")
+            blocks.append(f"These are the first {len(shown)} of {cells.count_of_rows(finding)} rows.")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", finding.sql))])
     return [*blocks, f"{fence}sql\n{finding.sql.replace(chr(0), '')}\n{fence}"]
 

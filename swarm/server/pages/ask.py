@@ -5,15 +5,15 @@ from uuid import UUID
 
 from fastapi import Form, Query, Request, Response
 
-from swarm.analyst import conversations, examples
+from swarm.analyst import conversations
 from swarm.analyst.conversations import GRAPH
 from swarm.analyst.export import blocks
 from swarm.analyst.language.clauses import clean
-from swarm.analyst.memory import forgetting
-from swarm.analyst.memory.store import Reader
+from swarm.analyst.memory import store
 from swarm.errors import Conflict, ThreadBusy
 from swarm.runtime import threads
 from swarm.runtime.queue import STATUSES
+from swarm.server.pages import starters
 from swarm.server.pages.guard import page_router
 from swarm.server.pages.rendering import go_to, link, page
 from swarm.server.routing import Who
@@ -42,7 +42,7 @@ async def ask_page(request: Request, who: Who, thread: str = "") -> Response:
     history = await conversations.recent(who.runs, HISTORY)
     if not thread:
         who.user.require("ask")
-        return page(request, "ask", history=history, starters=await examples.for_user(who.db, who.user))
+        return page(request, "ask", history=history, starters=await starters.for_user(who.db, who.user))
     turns = await conversations.turns(who.runs, thread)
     is_working = not turns[-1].run.has_ended
     return page(
@@ -56,7 +56,7 @@ async def ask_page(request: Request, who: Who, thread: str = "") -> Response:
         is_own=(await who.threads.get(thread)).user_id == who.user.user_id and "ask" in who.user.roles,
         is_working=is_working,
         is_served=not is_working or await who.services.pulses.is_served(GRAPH),
-        remembered=set(map(str, await forgetting.remembered(who.db, Reader.of(who.user), _reports(turns)))),
+        remembered=set(map(str, await store.kept(who.db, store.Reader.of(who.user), _reports(turns)))),
     )
 
 
@@ -98,7 +98,7 @@ async def answer_offer(
 async def delete(request: Request, who: Who, thread: Field) -> Response:
     row = await who.threads.for_change(thread)
     runs = await who.runs.of_thread(thread, STATUSES, limit=100_000)
-    await forgetting.forget_any(who.db, Reader(row.user_id, row.tenant), [run.run_id for run in runs])
+    await store.forget_any(who.db, store.Reader(row.user_id, row.tenant), [run.run_id for run in runs])
     await threads.delete(who.db, row.thread)
     return go_to(request, link("ask"))
 

@@ -9,8 +9,7 @@ from fastapi import Form, Request, Response
 
 from swarm.analyst.conversations import answer_of
 from swarm.analyst.export import files
-from swarm.analyst.memory import forgetting
-from swarm.analyst.memory.store import Reader
+from swarm.analyst.memory import store
 from swarm.errors import NotFound
 from swarm.server.pages.guard import page_router
 from swarm.server.pages.rendering import go_to, link, page
@@ -63,7 +62,7 @@ async def csv(who: Who, run_id: UUID, query: int = 0) -> Response:
 
 @router.post("/reports/{run_id}/forget")
 async def forget(request: Request, who: Who, run_id: UUID, thread: Annotated[str, Form()] = "") -> Response:
-    await forgetting.forget(who.db, Reader.of(who.user), run_id)
+    await store.forget(who.db, store.Reader.of(who.user), run_id)
     return go_to(request, link("ask", thread=thread))
 
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
 
-from swarm.analyst.catalog import Column
 from swarm.analyst.data import values
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language import periods
 from swarm.analyst.language.periods import Coverage, Period
 from swarm.analyst.language.words import listing
 from swarm.analyst.planning import compiler, conditions, doubts, readback, search
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.plan import Expression, Plan, find
+from swarm.analyst.querying.understanding import Understood
 from swarm.analyst.reporting import cells
 from swarm.analyst.state import Finding, Role
-from swarm.analyst.understanding import Understood
 from swarm.durable.tools import Tools
 
 MAX_MEANINGS = 3

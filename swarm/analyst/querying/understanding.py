@@ -3,13 +3,14 @@
 from dataclasses import dataclass, replace
 from datetime import date
 
-from swarm.analyst.catalog import Catalog
 from swarm.analyst.data import discovery, values
+from swarm.analyst.data.catalog import Catalog, Table
 from swarm.analyst.glossary import Glossary
 from swarm.analyst.language import asides
 from swarm.analyst.language.periods import Calendar
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import linking
+from swarm.analyst.planning.grammar import tables_named_by
 from swarm.analyst.planning.linking import Slot
 from swarm.analyst.planning.plan import Unanswerable
 from swarm.durable.tools import Tools
@@ -30,6 +31,10 @@ class Understood:
     @property
     def unknown(self) -> list[Token]:
         return linking.unknown(self.text, self.slots)
+
+    @property
+    def named_tables(self) -> list[Table]:
+        return list(dict.fromkeys(table for slot in self.slots for table in tables_named_by(slot[0])))
 
 
 async def understand(tools: Tools, question: str, glossary: Glossary, today: date) -> Understood:

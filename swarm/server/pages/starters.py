@@ -3,7 +3,7 @@
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
-from swarm.analyst.catalog import Column, Table
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.language import names
 from swarm.db.database import Database
 from swarm.db.engines import engine_of

@@ -9,11 +9,11 @@ from sqlglot import exp
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
-from swarm.analyst.catalog import Catalog, Column, Link, Table
+from swarm.analyst.data.catalog import Catalog, Column, Link, Table
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import joins
 from swarm.analyst.planning.plan import Inexpressible, find
-from swarm.analyst.understanding import Understood
+from swarm.analyst.querying.understanding import Understood
 
 Signs = tuple[type[exp.Expression], ...]
 
