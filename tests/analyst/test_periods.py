@@ -68,7 +68,11 @@ def test_each_figure_gets_a_column_for_each_period_and_the_summary_names_its_own
     assert "Average unit price (April 2026): Pad with 2.00. The table has the rest." in answer["report"]
 
 
-def test_figures_with_a_period_each_are_not_crossed(company, model):
+@pytest.mark.parametrize(
+    "question",
+    ["Average unit price in 2025 and total quantity in 2026", "Total quantity for Pen in France or Pad in Peru"],
+)
+def test_pairs_are_not_crossed(company, model, question):
     model.reply = lambda request: "UNANSWERABLE"
-    [finding] = Asker(company).solve("Average unit price in 2025 and total quantity in 2026", model=model)
+    [finding] = Asker(company).solve(question, model=model)
     assert "finds no answer" in finding.problem

@@ -37,6 +37,7 @@ from tests.analyst.conftest import Asker
         ("Total quantity through April 2025", [[55]]),
         ("Which countries bought more than 20 units?", [["New Zealand", 42]]),
         ("What is the average order quantity in France?", [[15]]),
+        ("What is the largest order by quantity?", [["A2", 40]]),
         ("Average unit price", [[2.5]]),
         ("What is the highest unit price?", [[4]]),
     ],

@@ -108,7 +108,9 @@ _PHRASES: list[tuple[str, Any, str]] = [
     ("or", None, r"or"),
     ("and", None, r"and|,|as well as|along with|versus|vs\.?"),
     ("to", None, r"to|out of"),
-    ("order", None, r"(?:order|sort|arrange|rank)(?:e?d)?(?: the results?| them| it)? by|in order of"),
+    # In "the largest order by weight", the order is a thing.
+    ("order", None, r"(?!(?<=est |top )order )(?:order|sort|arrange|rank)(?:e?d)?(?: the results?| them| it)? by"),
+    ("order", None, r"in order of"),
     ("direction", "highest", _from_end_to_end(_HIGH, _LOW) + r"|starting (?:from|with) the (?:top|highest)(?=\W*$)"),
     ("direction", "lowest", _from_end_to_end(_LOW, _HIGH)),
     ("direction", "highest", r"(?:in )?(?:descending|decreasing) order|descending|desc"),

@@ -123,7 +123,7 @@ def _grouped(reading: Reading, parts: Parts, growth: p.Growth | None, periods: l
     require(not any(each.operand in groups for each in find(p.Aggregate, amounts)), "a figure of its own group")
     counted = [each.table for each in find(p.Aggregate, amounts) if each.function == "count" and not each.operand]
     require(not any(table.key and set(table.key) <= set(groups) for table in counted), "each group is one row")
-    require(groups or not (having or order.is_ranking), "nothing to rank or to choose among")
+    require(groups or not (having or order.is_ranking or order.key), "nothing to rank, sort or choose among")
 
     key: Expression | None = order.key.value if order.key else None
     if order.key and is_quantity(order.key):

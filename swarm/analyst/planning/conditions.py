@@ -6,10 +6,11 @@ from datetime import time
 from decimal import Decimal
 from itertools import pairwise
 
+from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.tokens import Token, is_sought
 from swarm.analyst.planning import implied, units
 from swarm.analyst.planning.grammar import Reading, column_of, is_quantity, merged, require, tables_named_by
-from swarm.analyst.planning.plan import Aggregate, Either, Not, Overall, Test, tables_of
+from swarm.analyst.planning.plan import Aggregate, Either, Not, Overall, Test, find, tables_of
 
 QUALIFIED = 0.8  # what a reading gains when the question says what kind of thing a value is
 
@@ -223,4 +224,13 @@ def _negated(reading: Reading, negation: Token, condition: Token) -> Token | Non
 
 
 def _either(reading: Reading, first: Token, *rest: Token) -> Token:
-    return merged("condition", Either((first.value, rest[-1].value)), first, *rest)
+    last = rest[-1]
+    # In "Tea in Peru or Cake in Chile", the choice is between the pairs, and not between Peru and Cake.
+    for outer, far_side in ((reading.before(first), last), (reading.after(last), first)):
+        is_paired = outer.kind == "condition" and _are_on_one_column(outer, far_side)
+        require(not is_paired or _are_on_one_column(first, last), "a choice between pairs of conditions")
+    return merged("condition", Either((first.value, last.value)), first, *rest)
+
+
+def _are_on_one_column(one: Token, other: Token) -> bool:
+    return find(Column, one.value) == find(Column, other.value)
