@@ -174,6 +174,8 @@ class Importer:
 
 
 def _has_next_step(checkpoint: Any) -> bool:
-    """A breakpoint leaves no write, only a node that has been triggered or sent to. A join alone is not seen."""
+    """A breakpoint leaves no write, only a node that has been triggered, joined or sent to."""
+    # A join counts as updated only once it is complete.
+    updated = checkpoint.get("updated_channels") or ()
     triggered = any(name.startswith("branch:to:") for name in checkpoint.get("channel_values") or ())
-    return triggered or "__pregel_tasks" in (checkpoint.get("updated_channels") or ())
+    return triggered or any(name.startswith(("branch:to:", "join:", "__pregel_tasks")) for name in updated)

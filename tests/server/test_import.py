@@ -3,9 +3,11 @@ import json
 
 import pytest
 from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.graph import START, StateGraph
 
 from loadtest import throwaway
 from tests.support.fleet import GRAPHS
+from tests.support.graphs import Log
 from tests.support.graphs import thread as config_of
 
 
@@ -62,6 +64,18 @@ def test_a_breakpoint_is_a_pause_until_the_source_goes_on(site, sdk, stock, grap
         chat.invoke(input, config)
         assert [each["is_paused"] for each in imported(site, stock, "chat")] == [status == "interrupted"]
         assert sdk.threads.get("stopped")["status"] == status
+
+
+@pytest.mark.parametrize("defer", [False, True])
+def test_so_is_one_before_a_join(site, stock, defer):
+    builder = StateGraph(Log)
+    for name in "ab":
+        builder.add_node(name, lambda state: {}).add_edge(START, name)
+    builder.add_node("last", lambda state: {}, defer=defer).add_edge(["a", "b"], "last")
+    graph = builder.compile(stock, interrupt_before=["last"])
+    for input, is_paused in [({"log": []}, True), (None, False)]:
+        graph.invoke(input, config_of(f"joined {defer}"))
+        assert [each["is_paused"] for each in imported(site, stock, "chat")] == [is_paused]
 
 
 def test_a_subgraph_that_reaches_the_source_late_is_imported(site, stock, graphs):
