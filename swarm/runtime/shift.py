@@ -124,7 +124,7 @@ class Shift:
 
     async def _start(self, run_ids: Collection[UUID]) -> None:
         # One that we still hold was released or cancelled a moment ago. The next sweep takes it up.
-        for claim in await self._queue.load(set(run_ids) - self._held.keys()):
+        for claim in await self._queue.load([run_id for run_id in run_ids if run_id not in self._held]):
             self._held[claim.run_id] = _Held(claim.attempt, asyncio.create_task(self._carry_out(claim)))
 
     async def _sweep(self) -> None:
