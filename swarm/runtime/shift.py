@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 CLAIM_BATCH = 200
 POLL_SECONDS = (0.005, 0.04)  # after finding work, and at most
 FLEET_POLL_SECONDS = 0.008  # idle workers take turns, so a small fleet notices a run as soon as a large one
+REFILL_SECONDS = 0.00002  # for each run held: a worker that is full refills many slots at a time
 SWEEP_SECONDS = 1
 SETTLE_SECONDS = 0.5
 COLLECT_AFTER_RUNS = 1000
@@ -121,6 +122,8 @@ class Shift:
             )
             if len(run_ids) < wanted:
                 await _wait(self._may_have_work, pause)
+            elif wanted < CLAIM_BATCH:
+                await asyncio.sleep(len(self._held) * REFILL_SECONDS)
 
     async def _start(self, run_ids: Collection[UUID]) -> None:
         # One that we still hold was released or cancelled a moment ago. The next sweep takes it up.
