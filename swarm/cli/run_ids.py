@@ -18,13 +18,6 @@ T = TypeVar("T")
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its first eight digits.")]
 
-_STARTING_WITH = """
-SELECT r.run_id FROM swarm_runs AS r
-WHERE r.run_id BETWEEN %(low)s::uuid AND %(high)s::uuid AND r.tenant = %(tenant)s
-  AND (SELECT true FROM swarm_threads AS t WHERE t.thread_id = r.thread_id AND {visible})
-ORDER BY r.run_id LIMIT 5
-"""
-
 
 def with_run(name: str, work: Callable[["AsyncClient", UUID], Awaitable[T]]) -> T:
     async def named(client: "AsyncClient") -> T:
@@ -35,16 +28,13 @@ def with_run(name: str, work: Callable[["AsyncClient", UUID], Awaitable[T]]) -> 
 
 async def run_id_of(runs: "Runs", name: str) -> UUID:
     """A whole id is not looked up, since a report or an audit entry can outlive its run."""
-    from swarm.runtime.threads import VISIBLE
-
     digits = name.strip().replace("-", "")
     if not re.fullmatch("[0-9a-fA-F]{8,32}", digits):
         raise BadInput(f"{name!r} is not a run's id, or its first eight digits. See `swarm runs`.")
     low, high = (UUID(digits.ljust(32, filler)) for filler in "0f")
     if low == high:
         return low
-    rows = await runs.db.fetch(_STARTING_WITH.format(visible=VISIBLE), runs.user.params | {"low": low, "high": high})
-    found: list[UUID] = [run_id for (run_id,) in rows]
+    found = await runs.ids_between(low, high, limit=5)
     if not found:
         raise NotFound(f"There is no run {name}.")
     if len(found) > 1:

@@ -19,6 +19,11 @@ WHERE w.tenant = %(tenant)s AND w.kind IN ('approval', 'effect')
 """
 _OPEN = f"{_ITEMS} AND w.status = 'open' ORDER BY w.created_at LIMIT %(limit)s"
 _ALL = f"{_ITEMS} ORDER BY w.created_at DESC LIMIT %(limit)s"
+# The index is by when an item was asked, so the last decisions are sought among the youngest decided items.
+_LAST_DECIDED = f"""
+SELECT * FROM ({_ITEMS} AND w.status <> 'open' ORDER BY w.created_at DESC LIMIT 2000) AS youngest
+ORDER BY coalesce(decided_at, created_at) DESC LIMIT %(limit)s
+"""
 _ONE = f"{_ITEMS} AND w.wait_id = %(id)s"
 _OPEN_OF_RUN = f"{_ITEMS} AND w.status = 'open' AND w.run_id = %(run)s"
 _OF_DECISION = f"{_ITEMS} AND w.decision = %(decision)s"
@@ -54,6 +59,10 @@ class Inbox:
         """The open ones, oldest first; or with `decided_too` all of them, newest first."""
         self.user.require("approve", "operate")
         return await self._fetch(_ALL if decided_too else _OPEN, limit=limit)
+
+    async def last_decided(self, limit: int) -> list[Item]:
+        self.user.require("approve", "operate")
+        return await self._fetch(_LAST_DECIDED, limit=limit)
 
     async def approve(self, item_id: UUID, note: str | None = None) -> Item:
         return await self._decide(item_id, "approval", "approved", note)

@@ -39,6 +39,7 @@ SELECT {_COLUMNS} FROM swarm_runs AS r WHERE r.tenant = %(tenant)s
   AND (SELECT true FROM swarm_threads AS t WHERE t.thread_id = r.thread_id AND {VISIBLE})
 """
 _ONE = f"{_VISIBLE_RUNS} AND r.run_id = %(run)s LIMIT 1"
+_BETWEEN = f"{_VISIBLE_RUNS} AND r.run_id BETWEEN %(low)s::uuid AND %(high)s::uuid ORDER BY r.run_id LIMIT %(limit)s"
 _OF_THREAD = f"""
 {_VISIBLE_RUNS} AND r.thread_id = %(thread)s AND r.status = ANY(%(statuses)s::text[])
 ORDER BY r.created_at DESC LIMIT %(limit)s OFFSET %(offset)s
@@ -148,6 +149,10 @@ class Runs:
         if rows := await self.db.look_up(_ONE, self.user.params | {"run": UUID(str(run_id))}):
             return Run(*rows[0])
         raise NotFound(f"There is no run {run_id}.")
+
+    async def ids_between(self, low: UUID, high: UUID, *, limit: int) -> list[UUID]:
+        rows = await self.db.fetch(_BETWEEN, self.user.params | {"low": low, "high": high, "limit": limit})
+        return [run_id for run_id, *_ in rows]
 
     async def recent(self, limit: int, status: str | Sequence[str] | None = None) -> list[Run]:
         if isinstance(status, str) and status not in STATUSES:

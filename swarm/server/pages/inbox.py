@@ -1,8 +1,6 @@
 """Inbox: approvals, and effects of unknown outcome."""
 
-import json
-from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal
 from uuid import UUID
 
 from fastapi import Form, Request, Response
@@ -16,33 +14,12 @@ router = page_router()
 
 SHOWN = 50
 DECIDED = 15
-SCANNED = 2000
-
-# The index is by when an item was asked, so the latest decisions are sought among the youngest decided items.
-_DECIDED = f"""
-SELECT kind, run_id, status, decided_by, coalesce(decided_at, created_at) AS ended_at, request, answer FROM (
-    SELECT kind, run_id, status, decided_by, decided_at, created_at, request, answer FROM swarm_waits
-    WHERE tenant = %(tenant)s AND kind IN ('approval', 'effect') AND status <> 'open'
-    ORDER BY created_at DESC LIMIT {SCANNED}
-) AS youngest ORDER BY ended_at DESC LIMIT {DECIDED}
-"""
-
-
-class Decision(NamedTuple):
-    kind: str
-    run_id: UUID
-    status: str
-    decided_by: str | None
-    decided_at: datetime
-    request: Any
-    answer: Any
 
 
 @router.get("/inbox")
 async def inbox(request: Request, who: Who) -> Response:
     waiting = await who.inbox.inbox(limit=SHOWN + 1)
-    rows = await who.db.fetch(_DECIDED, who.user.params)
-    decided = [Decision._make([*row, json.loads(asked), json.loads(answer or "null")]) for *row, asked, answer in rows]
+    decided = await who.inbox.last_decided(DECIDED)
     return page(request, "inbox", waiting=waiting[:SHOWN], has_more=len(waiting) > SHOWN, decided=decided)
 
 
