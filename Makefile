@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 IN_PARALLEL := -n 3 --dist loadgroup --no-loadscope-reorder
 

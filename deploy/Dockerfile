@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t roach-swarm .
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-trixie AS build
 # PyTorch's index of CPU builds. Without it pip takes the CUDA build, which is several GB larger.
 ARG TORCH_INDEX_URL=""
 # "loadtest" adds Locust.
@@ -18,7 +18,7 @@ RUN pip install --constraint constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 # The analyst's embedding model, so that a pod needs neither the internet nor a writable disk.
 RUN python -c "from swarm.analyst import embeddings; embeddings.download()" && chmod -R a+rX "$HF_HOME"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp swarm
 COPY --from=build /opt/venv /opt/venv
 COPY --from=build /opt/models /opt/models

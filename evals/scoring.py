@@ -60,5 +60,5 @@ def _plain(cell: Any) -> Any:
         return cell
     try:
         return float(f"{float(cell):.5g}") if float(cell) % 1 else float(cell)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return _MIDNIGHT.sub("", str(cell))

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import secrets
+import sysconfig
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -71,5 +72,6 @@ async def with_a_user(url: str) -> dict[str, str]:
 
 async def peer_environment(name: str, requirements: Sequence[str], *other_programs: str) -> Path:
     """The programs of a Python environment of its own, for a peer whose requirements clash with ours."""
-    specs = ["python=3.12", "pip", *other_programs]
-    return await asyncio.to_thread(programs.install, name, specs, programs.user_cache(), requirements)
+    python = sysconfig.get_python_version()
+    specs = [f"python={python}", "pip", *other_programs]
+    return await asyncio.to_thread(programs.install, f"{name}-{python}", specs, programs.user_cache(), requirements)

@@ -11,7 +11,6 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from psycopg.pq import TransactionStatus
@@ -21,8 +20,6 @@ from swarm.db.nodes import AnyNodeConnection
 from swarm.db.retry import retrying
 from swarm.db.urls import connection_options
 from swarm.errors import Unavailable
-
-T = TypeVar("T")
 
 IDLE_SECONDS = 60
 QUEUE_SECONDS = 20
@@ -37,7 +34,7 @@ class _Session:
     idle_since: float = 0
 
     @classmethod
-    async def open(cls, url: str) -> "_Session":
+    async def open(cls, url: str) -> _Session:
         # Too short-lived to gain from prepared statements.
         connection = await AnyNodeConnection.connect(**connection_options(url), autocommit=True, prepare_threshold=None)
         line = socket.socket(fileno=os.dup(connection.fileno()))
@@ -127,7 +124,7 @@ class LoginDatabase(Database):
         self.is_cockroach = service.is_cockroach
         self._connections = connections
 
-    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def run[T](self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def once() -> T:
             async with self._connections.borrow(self.url) as connection:
                 return await work(connection)

@@ -39,7 +39,7 @@ def check(sql: str) -> list[TableName]:
         tree = postgast.parse(sql)
     except postgast.PgQueryError as error:
         raise BadInput(f"The query does not parse: {error.message}.") from None
-    except (DecodeError, RecursionError):
+    except DecodeError, RecursionError:
         raise TooLarge("The query is nested too deeply.") from None
     if len(tree.stmts) != 1:
         raise BadInput(f"Send exactly one statement, not {len(tree.stmts)}.")

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg.sql import SQL, Identifier
@@ -13,8 +13,6 @@ from mcp_server.callers import Caller
 from swarm.db.database import Connection
 from swarm.db.retry import is_transient
 from swarm.errors import BadInput, first_line
-
-T = TypeVar("T")
 
 MAX_RESULT_BYTES = 2 << 20
 
@@ -55,7 +53,7 @@ async def _execute_one(connection: Connection, statement: str) -> psycopg.AsyncC
     return await connection.execute(statement, binary=True, prepare=False)
 
 
-async def _read_only(who: Caller, work: Callable[[Connection], Awaitable[T]]) -> T:
+async def _read_only[T](who: Caller, work: Callable[[Connection], Awaitable[T]]) -> T:
     schemas = SQL(", ").join(map(Identifier, who.search_path))
 
     async def guarded(connection: Connection) -> T:

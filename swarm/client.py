@@ -2,26 +2,23 @@
 
 import functools
 from collections.abc import Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, Self
 
 from swarm.db.portal import Portal
 from swarm.lineage.questions import Lineage
 from swarm.runtime.connected import Connected
 from swarm.runtime.inbox import Inbox
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 
 class AsyncClient(Connected, Inbox, Lineage):
     """Runs, the inbox and lineage. Use it in `async with`."""
 
 
-def _blocking(
+def _blocking[**P, T](
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["Client", P], T]:
+) -> Callable[Concatenate[Client, P], T]:
     @functools.wraps(method)
-    def blocking(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+    def blocking(self: Client, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._portal.call(method(self._client, *args, **kwargs))
 
     return blocking

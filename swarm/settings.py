@@ -39,7 +39,7 @@ class Budget(BaseModel, extra="forbid"):
     def limits(self) -> dict[str, float]:
         return self.model_dump(exclude_none=True)
 
-    def tightened(self, other: "Budget") -> "Budget":
+    def tightened(self, other: Budget) -> Budget:
         both = [self.limits, other.limits]
         return Budget.model_validate(
             {name: min(each[name] for each in both if name in each) for name in both[0] | both[1]}
@@ -99,7 +99,7 @@ class Settings(BaseSettings):
     targets: Targets = Targets()
 
     @classmethod
-    def load(cls, *, with_stack: bool = True) -> "Settings":
+    def load(cls, *, with_stack: bool = True) -> Settings:
         try:
             return cls(_env_file=stack_settings_file() if with_stack else None)
         except SettingsError as error:
@@ -110,7 +110,7 @@ class Settings(BaseSettings):
                 ": ".join([f"SWARM_{fault['loc'][0]}".upper(), *map(str, fault["loc"][1:]), fault["msg"]]) + "."
             ) from None
 
-    def overridden(self, **given: str | None) -> "Settings":
+    def overridden(self, **given: str | None) -> Settings:
         return self.model_copy(update={name: value for name, value in given.items() if value})
 
     def price_of(self, model: str) -> Price | None:

@@ -28,7 +28,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - name: Take cockroach from the vendor's image
         run: |
           mkdir "$RUNNER_TEMP/bin"

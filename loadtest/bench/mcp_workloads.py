@@ -15,7 +15,7 @@ from mcp.client.stdio import stdio_client
 
 from loadtest import throwaway
 
-POSTGRES_MCP = "postgres-mcp==0.3.0"
+POSTGRES_MCP = "postgres-mcp==0.4.0"
 # Its own list takes an SDK that it cannot run on, and pins a release of its parser that not every mirror has.
 ITS_REQUIREMENTS = ["attrs", "humanize", "instructor", "mcp[cli]<2", "pglast>=7.2,<8", "psycopg[binary,pool]"]
 CALLERS, CALLS_EACH = 100, 10

@@ -5,7 +5,7 @@ import signal
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 import psycopg
@@ -19,12 +19,10 @@ from swarm.local.state import State
 
 from .proxy import at_ports
 
-T = TypeVar("T")
-
 _LEASEHOLDER = "SELECT lease_holder FROM [SHOW RANGES FROM TABLE swarm_journal WITH DETAILS] LIMIT 1"
 
 
-def wait_for(what: str, look: Callable[[], T | None], seconds: float = 120, every: float = 0.1) -> T:
+def wait_for[T](what: str, look: Callable[[], T | None], seconds: float = 120, every: float = 0.1) -> T:
     """Until `look` gives something true. A database that is away counts as not yet."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

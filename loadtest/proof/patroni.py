@@ -47,7 +47,7 @@ class Patroni(Cluster):
         self._server = postgres.install_server()
         # With a Python of its own, because as root ours may be out of the reach of PostgreSQL's user.
         self._programs = postgres.install(
-            "patroni-4", ["etcd", "python=3.12", "pip"], from_pypi=["patroni[etcd3,psycopg3]>=4.1,<5"]
+            "patroni-4", ["etcd", "python=3.14", "pip"], from_pypi=["patroni[etcd3,psycopg3]>=4.1,<5"]
         )
         self._identity = postgres.make_data_folder(state)
         self._folder = postgres.data_folder(state)

@@ -36,7 +36,7 @@ PYTHON = [sys.executable, "-P", "-m"]
 
 
 @contextlib.contextmanager
-def throwaway_stack(plan: Plan, keep_logs_in: Path | None) -> Iterator["Stack"]:
+def throwaway_stack(plan: Plan, keep_logs_in: Path | None) -> Iterator[Stack]:
     with contextlib.ExitStack() as cleanup:
         # Nothing may lead to the user's own database, model or tracing.
         foreign = ("SWARM_", "OTEL_", "LANGSMITH_", "LANGCHAIN_", "LOCUST_", "PATRONI_", "ETCD_", "PG")

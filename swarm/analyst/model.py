@@ -31,7 +31,7 @@ class Model:
     settings: Settings
 
     @classmethod
-    def of_this_run(cls) -> "Model":
+    def of_this_run(cls) -> Model:
         return cls(current_attempt().settings)
 
     @property

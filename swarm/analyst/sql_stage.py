@@ -89,7 +89,7 @@ class SqlStage:
         try:
             understood = await self._understand(f"{earlier.question.rstrip('?')} and {part}")
             both = await planned_query.answer(self.tools, understood, self.today)
-        except (Inexpressible, Unanswerable, ToolFailed):
+        except Inexpressible, Unanswerable, ToolFailed:
             return None
         places = [both.columns.index(name) for name in earlier.columns if name in both.columns]
         return both if [[row[place] for place in places] for row in both.rows] == earlier.rows else None

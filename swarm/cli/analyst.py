@@ -34,7 +34,7 @@ def demo() -> None:
     state = stack.up(stack.Options())
     rows = sample.rows(date.today())
 
-    async def work(client: "AsyncClient") -> dict[str, Any]:
+    async def work(client: AsyncClient) -> dict[str, Any]:
         db, user = client.db, client.user
         if await tables.comment_on(db, user, sample.TABLE) not in (None, sample.LABEL):
             raise BadInput(f"You have a table {sample.TABLE!r} of your own. Run the demo in another SWARM_HOME.")

@@ -1,30 +1,27 @@
 """Runs a command's work as the user of SWARM_TOKEN."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.client import AsyncClient
     from swarm.runtime.connected import Connected
 
-T = TypeVar("T")
-C = TypeVar("C", bound="Connected")
 
-
-def with_client(work: Callable[["AsyncClient"], Awaitable[T]]) -> T:
+def with_client[T](work: Callable[[AsyncClient], Awaitable[T]]) -> T:
     from swarm.client import AsyncClient
 
     return _with(AsyncClient, work)
 
 
-def with_runs(work: Callable[["Connected"], Awaitable[T]]) -> T:
+def with_runs[T](work: Callable[[Connected], Awaitable[T]]) -> T:
     """It starts sooner, having no lineage to import."""
     from swarm.runtime.connected import Connected
 
     return _with(Connected, work)
 
 
-def _with(kind: type[C], work: Callable[[C], Awaitable[T]]) -> T:
+def _with[C: "Connected", T](kind: type[C], work: Callable[[C], Awaitable[T]]) -> T:
     import asyncio
 
     async def main() -> T:

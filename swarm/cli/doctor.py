@@ -38,7 +38,7 @@ def doctor(as_json: JsonFlag = False) -> None:
         raise SwarmError(f"These checks failed: {', '.join(failed)}.")
 
 
-def _show(finding: "Finding") -> None:
+def _show(finding: Finding) -> None:
     status = typer.style(f"{finding.status:<8}", fg=_COLOURS[finding.status])
     typer.echo(f"{status} {finding.check:<23} {printable(finding.detail)}".rstrip())
     if finding.remedy:

@@ -33,7 +33,7 @@ def import_threads(
     from swarm.runtime.admission import require_graph
     from swarm.runtime.importing import Importer, Outcome
 
-    async def work(client: "AsyncClient") -> list[Outcome]:
+    async def work(client: AsyncClient) -> list[Outcome]:
         await require_graph(client.db, graph)
         async with Database(source or client.db.url, schema=schema, size=4) as db:
             importer, outcomes = Importer(db, client.db, client.user, graph), []

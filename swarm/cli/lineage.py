@@ -24,7 +24,7 @@ All = Annotated[bool, typer.Option("--all", help="Also follow what a step could 
 At = Annotated[str | None, typer.Option(metavar="STEP", help="The state after this step, or at this checkpoint.")]
 
 
-def _show(answer: "Answer", as_json: bool, mermaid: bool = False) -> None:
+def _show(answer: Answer, as_json: bool, mermaid: bool = False) -> None:
     print_json(answer) if as_json else print(printable(answer.mermaid() if mermaid else answer.text()))
 
 
@@ -81,7 +81,7 @@ def diff(
     """Show how two states differ: those of two runs, or of two steps."""
     (one, _, at), (other, _, other_at) = before.partition("@"), after.partition("@")
 
-    async def work(client: "AsyncClient", run_id: UUID) -> "Answer":
+    async def work(client: AsyncClient, run_id: UUID) -> Answer:
         return await client.diff(run_id, await run_id_of(client, other), at=at or None, other_at=other_at or None)
 
     _show(with_run(one, work), as_json)
@@ -109,7 +109,7 @@ def rewind(
         "repeat": repeat or (),
     }
 
-    async def work(client: "AsyncClient", run_id: UUID) -> None:
+    async def work(client: AsyncClient, run_id: UUID) -> None:
         plan = await client.rewind(run_id, before, **options, dry_run=True)
         if dry_run and as_json:
             return print_json(plan)

@@ -23,7 +23,7 @@ def search(question: str, as_json: JsonFlag = False) -> None:
 
     question = clean(question)
 
-    async def work(client: "AsyncClient") -> list[dict[str, Any]]:
+    async def work(client: AsyncClient) -> list[dict[str, Any]]:
         reader = store.Reader.of(client.user)
         if not (nominees := await store.nominate(client.db, reader, question, client.settings.memory_threshold)):
             return []

@@ -113,7 +113,7 @@ def export(thread: str, folder: Path) -> None:
     from swarm.journal.vault import Contents, Vault
     from swarm.runtime.threads import Threads
 
-    async def read(client: "AsyncClient") -> Vault:
+    async def read(client: AsyncClient) -> Vault:
         return await Vault.read(client.db, (await Threads(client.db, client.user).get(thread)).thread)
 
     contents = with_client(read).contents
@@ -130,15 +130,15 @@ def export(thread: str, folder: Path) -> None:
     print(f"Wrote {len(files)} files into {folder}.")
 
 
-def _state(item: "Item") -> str:
+def _state(item: Item) -> str:
     if item.decided_by and item.decided_at:
         return f"{item.status} by {item.decided_by} at {item.decided_at.astimezone():%F %T}"
     return item.status
 
 
-def _show_item(item: "Item", as_json: bool) -> None:
+def _show_item(item: Item, as_json: bool) -> None:
     print_json(item._asdict()) if as_json else print(printable(f"{item.id}: {_state(item)}"))
 
 
-def _show_run(run: "Run", as_json: bool) -> None:
+def _show_run(run: Run, as_json: bool) -> None:
     print_json(run._asdict()) if as_json else print(f"Run {run.run_id}: {run.status}")

@@ -67,7 +67,7 @@ def _report(applied: list[str]) -> None:
 Config = Annotated[Path | None, typer.Option(help="The graphs to serve. [default: ./langgraph.json, if it exists]")]
 
 
-def load_application(config: Path | None) -> tuple["Application", "Settings"]:
+def load_application(config: Path | None) -> tuple[Application, Settings]:
     from swarm.runtime.project import Project
 
     path = config or Path("langgraph.json")

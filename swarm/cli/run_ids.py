@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 from uuid import UUID
 
 import typer
@@ -14,19 +14,18 @@ if TYPE_CHECKING:
     from swarm.client import AsyncClient
     from swarm.runtime.runs import Runs
 
-T = TypeVar("T")
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or its first eight digits.")]
 
 
-def with_run(name: str, work: Callable[["AsyncClient", UUID], Awaitable[T]]) -> T:
-    async def named(client: "AsyncClient") -> T:
+def with_run[T](name: str, work: Callable[[AsyncClient, UUID], Awaitable[T]]) -> T:
+    async def named(client: AsyncClient) -> T:
         return await work(client, await run_id_of(client, name))
 
     return with_client(named)
 
 
-async def run_id_of(runs: "Runs", name: str) -> UUID:
+async def run_id_of(runs: Runs, name: str) -> UUID:
     """A whole id is not looked up, since a report or an audit entry can outlive its run."""
     digits = name.strip().replace("-", "")
     if not re.fullmatch("[0-9a-fA-F]{8,32}", digits):

@@ -41,7 +41,7 @@ def run(
 
     limits = None if budget is None else parse_json("--budget", budget)
 
-    async def work(runs: "Runs") -> None:
+    async def work(runs: Runs) -> None:
         if resume is not None and thread:
             run_id = await runs.resume(graph, given, thread_id=thread)
         else:
@@ -62,7 +62,7 @@ def run(
     with_runs(work)
 
 
-async def report(runs: "Runs", run_id: UUID, more: dict[str, Any], *, wait: bool, as_json: bool) -> None:
+async def report(runs: Runs, run_id: UUID, more: dict[str, Any], *, wait: bool, as_json: bool) -> None:
     from swarm.cli.following import follow
 
     if wait:
@@ -83,7 +83,7 @@ def list_runs(
 ) -> None:
     """List runs, newest first."""
 
-    async def work(runs: "Runs") -> None:
+    async def work(runs: Runs) -> None:
         if name is not None:
             return _show(await _details(runs, await runs.get(await run_id_of(runs, name))), as_json)
         recent = await runs.recent(limit, status)
@@ -100,7 +100,7 @@ def list_runs(
     with_runs(work)
 
 
-async def _details(runs: "Runs", run: "Run") -> dict[str, Any]:
+async def _details(runs: Runs, run: Run) -> dict[str, Any]:
     result = await runs.result(run) if (run.has_ended or run.needs_a_person) and not run.error else None
     return run._asdict() | ({"values": result.values, "interrupts": result.interrupts} if result else {})
 

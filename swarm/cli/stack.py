@@ -83,7 +83,7 @@ def print_dashboard_link() -> None:
     print("That link signs you in once, within ten minutes. `swarm open` makes another.")
 
 
-def _sign_in_link(settings: "Settings") -> str:
+def _sign_in_link(settings: Settings) -> str:
     import asyncio
 
     from swarm.db import sessions
@@ -171,18 +171,18 @@ def _readable(line: str) -> str:
         entry = json.loads(line)
         run = f" [run {entry['run_id']}]" if "run_id" in entry else ""
         return f"{entry['time']} {entry['level']}{run} {entry['message']}\n{entry.get('exc_info', '')}".rstrip()
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return line.rstrip()
 
 
-def summary(state: "State") -> str:
+def summary(state: State) -> str:
     database = "CockroachDB" if state.engine == "cockroach" else "PostgreSQL"
     parts = [f"your {database}" if state.own_database_url else database]
     parts += ["Ollama"] * ("ollama" in state.processes)
     return f"{', '.join(parts)}, the server, the MCP server and {state.workers} worker{'s' * (state.workers != 1)}"
 
 
-def _existing_stack() -> "State":
+def _existing_stack() -> State:
     from swarm.local.state import State
     from swarm.settings import home
 

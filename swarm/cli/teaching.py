@@ -40,7 +40,7 @@ def approve(run: RunName) -> None:
     from swarm.analyst import glossary
     from swarm.analyst.memory import store
 
-    async def work(client: "AsyncClient", run_id: UUID) -> None:
+    async def work(client: AsyncClient, run_id: UUID) -> None:
         remembered = await store.own(client.db, store.Reader.of(client.user), run_id)
         for finding in remembered.findings:
             await glossary.teach(client.db, client.user, "example", finding.question, finding.sql or "")
@@ -56,7 +56,7 @@ def example(question: str, sql: Annotated[str, typer.Argument(help="One SELECT."
     from swarm.durable.tools import as_token_holder
     from swarm.errors import ToolFailed
 
-    async def work(client: "AsyncClient") -> None:
+    async def work(client: AsyncClient) -> None:
         try:
             async with as_token_holder(client.settings) as tools:
                 await tools.call("run_query", sql=sql, max_rows=1)

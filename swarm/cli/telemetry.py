@@ -73,7 +73,7 @@ def audit(
     """List the SQL that agents ran or were refused, newest first."""
     period = parse_period("--since", since)
 
-    async def work(client: "AsyncClient") -> list[dict[str, Any]]:
+    async def work(client: AsyncClient) -> list[dict[str, Any]]:
         run_id = None if run is None else await run_id_of(client, run)
         return await client.audit(period, user=user, run_id=run_id, limit=limit)
 

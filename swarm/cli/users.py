@@ -1,7 +1,7 @@
 """`swarm user`: who may do what, and read which tables."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +11,6 @@ from swarm.errors import BadInput
 if TYPE_CHECKING:
     from swarm.db.database import Database
 
-T = TypeVar("T")
 Tenant = Annotated[str, typer.Option(help="Tenants share nothing.")]
 Roles = Annotated[list[str] | None, typer.Option("--role", help="ask, approve or operate. May be repeated.")]
 Tables = Annotated[list[str] | None, typer.Option("--table", help="A table or view to read. May be repeated.")]
@@ -21,7 +20,7 @@ user_commands = typer.Typer(help="Users, their roles, tokens and tables.", no_ar
 commands.add_typer(user_commands, name="user")
 
 
-def _as_admin(work: Callable[["Database", str], Awaitable[T]]) -> T:
+def _as_admin[T](work: Callable[[Database, str], Awaitable[T]]) -> T:
     """`work` gets the database and the secret key."""
     import asyncio
 
@@ -47,7 +46,7 @@ def add(
     from swarm.db import accounts
     from swarm.errors import SwarmError
 
-    async def work(db: "Database", secret_key: str) -> None:
+    async def work(db: Database, secret_key: str) -> None:
         user = await accounts.add_user(db, secret_key, tenant, name, roles or ["ask"])
         try:
             for table in tables or ():
@@ -74,7 +73,7 @@ def list_users(
     """List users with their roles, tables and the ids of their tokens."""
     from swarm.db import accounts, users
 
-    async def work(db: "Database", _: str) -> None:
+    async def work(db: Database, _: str) -> None:
         tokens = await accounts.tokens(db)
         found = [
             {
@@ -110,7 +109,7 @@ def grant(
     if not (roles or tables or token):
         raise BadInput("Say what to grant: --role, --table or --token.")
 
-    async def work(db: "Database", _: str) -> None:
+    async def work(db: Database, _: str) -> None:
         user = await users.user_named(db, tenant, name)
         found = [await accounts.find_table(db, user, table) for table in tables or ()]
         await accounts.change_roles(db, user, added=roles or ())
@@ -135,7 +134,7 @@ def revoke(
     if not (roles or tables or token):
         raise BadInput("Say what to revoke: --role, --table or --token.")
 
-    async def work(db: "Database", _: str) -> None:
+    async def work(db: Database, _: str) -> None:
         user = await users.user_named(db, tenant, name)
         if token:
             await accounts.revoke_tokens(db, user, token)
@@ -152,7 +151,7 @@ def remove(name: str, tenant: Tenant = "default") -> None:
     """Remove a user with their login, tokens and crons. Their threads stay, for operators."""
     from swarm.db import accounts, users
 
-    async def work(db: "Database", _: str) -> None:
+    async def work(db: Database, _: str) -> None:
         await accounts.remove_user(db, await users.user_named(db, tenant, name))
         print(printable(f"Removed {name}."))
 

@@ -5,14 +5,11 @@ import contextvars
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import psycopg
 
 from swarm.db.pacing import give_way
-
-Request = TypeVar("Request")
-Answer = TypeVar("Answer")
 
 # With the largest item on top, this stays under CockroachDB's 16 MiB per statement.
 BATCH_BYTES = 4 << 20
@@ -25,7 +22,7 @@ def is_bad_row(error: Exception) -> bool:
     return isinstance(error, psycopg.Error) and (error.sqlstate or "").startswith(_BAD_ROW)
 
 
-class _Entry(NamedTuple, Generic[Request, Answer]):
+class _Entry[Request, Answer](NamedTuple):
     request: Request
     kind: Hashable
     subject: Hashable
@@ -33,7 +30,7 @@ class _Entry(NamedTuple, Generic[Request, Answer]):
     done: asyncio.Future[Answer]
 
 
-class Batcher(Generic[Request, Answer]):
+class Batcher[Request, Answer]:
     def __init__(
         self,
         send: Callable[[list[Request]], Awaitable[Sequence[Answer]]],

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import psycopg
 from psycopg_pool import AsyncConnectionPool
@@ -19,7 +19,6 @@ from swarm.db.urls import connection_options
 from swarm.errors import BadInput, NotMigrated, SwarmError, Unavailable, first_line
 from swarm.settings import Settings
 
-T = TypeVar("T")
 Connection = psycopg.AsyncConnection[tuple[Any, ...]]
 Params = Mapping[str, Any] | Sequence[Any] | None
 Rows = list[tuple[Any, ...]]
@@ -165,14 +164,14 @@ class Database:
 
         return await self.run(count)
 
-    async def transact(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def transact[T](self, work: Callable[[Connection], Awaitable[T]]) -> T:
         async def whole(connection: Connection) -> T:
             async with connection.transaction():
                 return await work(connection)
 
         return await self.run(whole)
 
-    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def run[T](self, work: Callable[[Connection], Awaitable[T]]) -> T:
         try:
             return await retrying(partial(self._try, work), self.patience)
         except psycopg.errors.UndefinedTable as error:
@@ -182,24 +181,16 @@ class Database:
                 f"The database is not set up ({first_line(error)}). Run `swarm migrate`, or call the saver's setup()."
             ) from error
 
-    async def _try(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def _try[T](self, work: Callable[[Connection], Awaitable[T]]) -> T:
         if self._closed:
             raise SwarmError("The database connection has been closed.")
-        task = asyncio.current_task()
-        assert task
-        cancellations = task.cancelling()
+        pool = self._pool or await self.open()
+        connection = await pool.getconn()
         try:
-            pool = self._pool or await self.open()
-            connection = await pool.getconn()
-            try:
-                with self._lookout.over(connection, self._reply_seconds):
-                    return await work(connection)
-            finally:
-                await self._give_back(pool, connection)
+            with self._lookout.over(connection, self._reply_seconds):
+                return await work(connection)
         finally:
-            # On Python 3.11 the pool drops a cancellation that comes together with a connection.
-            if task.cancelling() > cancellations:
-                raise asyncio.CancelledError
+            await self._give_back(pool, connection)
 
     async def _give_back(self, pool: AsyncConnectionPool[Connection], connection: Connection) -> None:
         broken = connection.broken

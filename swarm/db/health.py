@@ -35,7 +35,7 @@ class ClusterStatus(BaseModel):
     long_queries: int | None = None
     unknown: list[str] = []
 
-    def judged(self) -> "ClusterStatus":
+    def judged(self) -> ClusterStatus:
         down = sum(not node.live for node in self.nodes)
         if self.unavailable_ranges:
             state, reason = "unavailable", f"{self.unavailable_ranges} ranges of data have no quorum"

@@ -4,13 +4,11 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
 from swarm.errors import SwarmError
-
-T = TypeVar("T")
 
 
 class Portal:
@@ -24,10 +22,10 @@ class Portal:
     def adopt_running_loop(self) -> None:
         self._loop = self._loop or asyncio.get_running_loop()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> concurrent.futures.Future[T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop or self._start_thread())
 
-    def call(self, work: Coroutine[Any, Any, T]) -> T:
+    def call[T](self, work: Coroutine[Any, Any, T]) -> T:
         if self._loop and self._loop is running_loop():
             work.close()
             raise SwarmError("A sync call would block the loop that must serve it. Use the async method.")
@@ -41,7 +39,7 @@ class Portal:
             self.stop()
             raise
 
-    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+    async def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         if self._loop is asyncio.get_running_loop():
             return await work
         return await asyncio.wrap_future(self.start(work))

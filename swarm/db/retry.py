@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 import psycopg
 import tenacity
@@ -11,7 +10,6 @@ from swarm.db.tallies import TALLIES
 from swarm.errors import Unavailable, first_line
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _TRANSIENT = (
     "40",  # a conflict, a deadlock, or a commit of unknown outcome
@@ -39,7 +37,7 @@ def is_transient(error: BaseException) -> bool:
     return error.sqlstate.startswith(_TRANSIENT)
 
 
-async def retrying(work: Callable[[], Awaitable[T]], patience: float) -> T:
+async def retrying[T](work: Callable[[], Awaitable[T]], patience: float) -> T:
     """Repeat `work` through transient errors for up to `patience` seconds."""
     try:
         return await work()  # nearly always enough, and a policy costs as much to build as a query to send

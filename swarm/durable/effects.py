@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 from uuid import UUID
 
 from swarm.durable import functions, once_per
@@ -14,13 +14,11 @@ from swarm.errors import BadInput, NotPerformed
 from swarm.journal.attempt import Wait
 from swarm.journal.calls import Call, Stage
 
-R = TypeVar("R")
-
 
 @overload
-def effect(function: Callable[..., R], /) -> Callable[..., R]: ...
+def effect[R](function: Callable[..., R], /) -> Callable[..., R]: ...
 @overload
-def effect(
+def effect[R](
     *,
     idempotent: bool = False,
     per: str | None = None,

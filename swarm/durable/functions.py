@@ -4,10 +4,9 @@ import asyncio
 import contextvars
 import functools
 import inspect
-import typing
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,8 +14,8 @@ from swarm.durable.forks import carried_over
 from swarm.durable.slots import Site, locate
 from swarm.errors import AttemptClosed, BadInput, SwarmError
 from swarm.journal.calls import Stage
+from swarm.signatures import annotations_of, return_type, signature_of
 
-T = TypeVar("T")
 Protocol = Callable[[Site, inspect.BoundArguments], Coroutine[Any, Any, bytes]]
 
 _INSIDE: contextvars.ContextVar[str | None] = contextvars.ContextVar("swarm_durable_call", default=None)
@@ -41,7 +40,7 @@ class Durable:
         self.kind = kind
         self.function = function
         self.name = name
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         self.takes_supplied = supplied in signature.parameters
         if self.takes_supplied and signature.parameters[supplied].kind != inspect.Parameter.KEYWORD_ONLY:
             raise BadInput(f"{name}: `{supplied}` is supplied by the runtime, so put it after `*`.")
@@ -51,9 +50,7 @@ class Durable:
 
     @functools.cached_property
     def _result_type(self) -> TypeAdapter[Any]:
-        annotation = self.function.__annotations__.get("return", Any)
-        holder = type("Holder", (), {"__annotations__": {"return": annotation}})
-        return TypeAdapter(typing.get_type_hints(holder, inspect.unwrap(self.function).__globals__)["return"])
+        return TypeAdapter(return_type(self.function))
 
     def dump(self, result: Any) -> bytes:
         return self._result_type.dump_json(result, warnings=False, fallback=repr)
@@ -115,7 +112,7 @@ class Durable:
         wrapper.__signature__ = self.signature  # type: ignore[union-attr]
         wrapper.__annotations__ = {
             name: hint
-            for name, hint in self.function.__annotations__.items()
+            for name, hint in annotations_of(self.function).items()
             if name in (*self.signature.parameters, "return")
         }
         return wrapper

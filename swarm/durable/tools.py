@@ -22,10 +22,10 @@ _DATABASE_AWAY = ("The database is unavailable", "Cannot connect to the database
 
 
 class Tools:
-    def __init__(self, client: "Client") -> None:
+    def __init__(self, client: Client) -> None:
         self._client = client
 
-    async def list(self) -> Sequence["Tool"]:
+    async def list(self) -> Sequence[Tool]:
         return (await self._client.list_tools()).tools
 
     async def call(self, name: str, **arguments: Any) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class _Bearer(httpx2.Auth):
         self._credential = credential
         self.refused = False
 
-    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response, None]:
+    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response]:
         request.headers["Authorization"] = f"Bearer {self._credential()}"
         self.refused = (yield request).status_code == 401
 

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 from psycopg_pool import ConnectionPool
@@ -24,8 +24,6 @@ from swarm.journal.calls import Call, Stage
 from swarm.journal.commit import MAX_RECORD_BYTES
 from swarm.journal.records import Kind, Record
 
-R = TypeVar("R")
-
 POOL_SIZE = 8
 MAX_TIMEOUTS = 3
 
@@ -35,7 +33,7 @@ WHERE tenant = %(tenant)s AND thread_id = %(thread)s AND seq = %(seq)s AND write
 """
 
 
-def transaction(function: Callable[..., R]) -> Callable[..., R]:
+def transaction[R](function: Callable[..., R]) -> Callable[..., R]:
     """The function gets a connection as `db`. It may run more than once, so it should only touch the database."""
     durable = Durable("transaction", function, function.__name__, "db", must_take_it=True)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, ExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
 
 from swarm.db.portal import running_loop
@@ -20,9 +20,6 @@ from swarm.settings import Settings
 
 if TYPE_CHECKING:
     from swarm.journal.writer import Writer
-
-
-T = TypeVar("T")
 
 
 class Wait(NamedTuple):
@@ -42,7 +39,7 @@ class Attempt:
     number: int
     user_id: UUID
     cursor: Cursor
-    writer: "Writer"
+    writer: Writer
     settings: Settings
     shared: dict[Any, Any]
     vault: Vault
@@ -67,14 +64,14 @@ class Attempt:
         await self.writer.append_claimed(self.cursor, calls.records_of(slot, call, self.calls.shown_with(slot)))
         self.calls.put(slot, call)
 
-    def block_on(self, work: Coroutine[Any, Any, T], name: str) -> T:
+    def block_on[T](self, work: Coroutine[Any, Any, T], name: str) -> T:
         """From a sync node's thread."""
         if running_loop() is self.loop:
             work.close()
             raise SwarmError(f"{name} is sync, and would block the worker if an async node called it. Make it async.")
         return asyncio.run_coroutine_threadsafe(work, self.loop).result()
 
-    def shared_one(self, kind: Callable[["Attempt"], T]) -> T:
+    def shared_one[T](self, kind: Callable[[Attempt], T]) -> T:
         """The worker's one instance of a class, whose `aclose` is called when the worker's lease ends."""
         if kind not in self.shared:
             self.shared[kind] = kind(self)

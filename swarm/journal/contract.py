@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
@@ -17,14 +17,12 @@ from swarm.journal.reading import Write
 from swarm.journal.rules import Rule, Transient
 from swarm.journal.upgrades import Upgrade
 
-G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
-
 DURABILITY = "__pregel_durability"
 _CONTRACTS = "__swarm_contract"
 PULLED = "~__pregel_pull, "
 
 
-def govern(
+def govern[G: Pregel[Any, Any, Any, Any]](
     graph: G, *, rules: Sequence[Rule] = (), version: int = 1, upgrades: Mapping[int, Upgrade] | None = None
 ) -> G:
     """A compiled graph with rules on its state and a version. `upgrades[n]` leads from version n to n + 1."""
@@ -52,7 +50,7 @@ class Contract:
     upgrades: dict[int, Upgrade]
 
     @staticmethod
-    def of(config: RunnableConfig | None, channels: Iterable[str] = ()) -> "Contract | None":
+    def of(config: RunnableConfig | None, channels: Iterable[str] = ()) -> Contract | None:
         """The root graph's. In a subgraph, that of the graph which has all these channels."""
         given = (config or {}).get("configurable", {})
         if _CONTRACTS not in given:

@@ -25,7 +25,7 @@ async def list_checkpoints(
     filter: dict[str, Any] | None,
     before: RunnableConfig | None,
     limit: int | None,
-) -> AsyncGenerator[CheckpointTuple, None]:
+) -> AsyncGenerator[CheckpointTuple]:
     """Newest first within each thread. Metadata is opaque to the database, so it is filtered here."""
     given = (config or {}).get("configurable", {})
     only_id = given.get("checkpoint_id")

@@ -45,13 +45,13 @@ class Thread(NamedTuple):
     id: str
 
     @classmethod
-    def named(cls, tenant: str, thread_id: object) -> "Thread":
+    def named(cls, tenant: str, thread_id: object) -> Thread:
         if str(thread_id).startswith(ANNEX):
             raise BadInput(f"A thread id may not begin with {ANNEX!r}.")
         return cls(tenant, identifier(thread_id, "thread id"))
 
     @property
-    def annex(self) -> "Thread":
+    def annex(self) -> Thread:
         """Where spans go that may not be appended to the thread itself: other services', and a cancelled attempt's."""
         return Thread(self.tenant, ANNEX + hashlib.sha256(self.id.encode()).hexdigest()[:32])
 

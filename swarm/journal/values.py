@@ -42,7 +42,7 @@ class Layout(NamedTuple):
     pieces: list[Piece]
     tail: bytes
 
-    def assemble(self, bodies: Mapping[str, bytes]) -> "Value":
+    def assemble(self, bodies: Mapping[str, bytes]) -> Value:
         parts = [bodies[ref][:size] for ref, size in self.pieces]
         return Value(self, b"".join([self.header, *parts, self.tail]))
 

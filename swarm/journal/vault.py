@@ -29,7 +29,7 @@ class Contents:
     facts: dict[str, Any] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)
 
-    def changed(self, changes: Iterable[Change]) -> "Contents":
+    def changed(self, changes: Iterable[Change]) -> Contents:
         new = Contents(self.brief, self.task, self.last_step, dict(self.facts), dict(self.notes))
         for part, key, value in changes:
             if not key:

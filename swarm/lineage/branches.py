@@ -111,7 +111,7 @@ async def rewind_at(history: History, version: Version | None) -> dict[str, Any]
     return dict(json.loads(rows[0][0]).get("rewind", {})) if rows else {}
 
 
-async def prepare(attempt: Attempt, claim: Claim, recorder: "Recorder") -> None:
+async def prepare(attempt: Attempt, claim: Claim, recorder: Recorder) -> None:
     history, request = await load_history(attempt.writer.db, attempt.cursor.thread), claim.request
     head, own = history.latest.get(""), history.versions_of(claim.run_id)
     named = history.versions.get(("", request.get("checkpoint", {}).get("checkpoint_id")))

@@ -43,7 +43,7 @@ class _Row(NamedTuple):
 Fault = tuple[str, str]  # its kind, and what is wrong
 
 
-async def check(db: Database, tenant: str, graphs: Mapping[str, "Graph"], thread_id: str | None = None) -> Json:
+async def check(db: Database, tenant: str, graphs: Mapping[str, Graph], thread_id: str | None = None) -> Json:
     """Rules are checked for the threads of `graphs`, which must have a saver for this tenant."""
     faults, threads, unchecked = [], 0, set()
     async for page in _pages(db, tenant, thread_id):
@@ -68,7 +68,7 @@ async def _pages(db: Database, tenant: str, only: str | None) -> AsyncIterator[l
         after = rows[-1][0]
 
 
-async def _check(db: Database, thread: Thread, graphs: Mapping[str, "Graph"]) -> tuple[list[Fault], str | None]:
+async def _check(db: Database, thread: Thread, graphs: Mapping[str, Graph]) -> tuple[list[Fault], str | None]:
     """The runs are read before and after the records, so that work under way is not taken for damage."""
     runs = await db.fetch(_RUNS, thread.params)
     rows = [_Row(*row) for row in await db.fetch(_RECORDS, thread.params)]
@@ -93,7 +93,7 @@ def _gaps(rows: list[_Row]) -> Iterator[Fault]:
         if row.kind == Kind.TOMBSTONE:
             try:
                 deleted.update(ormsgpack.unpackb(row.body)[0])
-            except (ValueError, TypeError, LookupError):
+            except ValueError, TypeError, LookupError:
                 yield "undecodable", f"Tombstone {row.seq} cannot be read."
     for before, after in pairwise([0, *(row.seq for row in rows)]):
         if after - before - 1 > len(deleted) or not deleted.issuperset(range(before + 1, after)):
@@ -163,7 +163,7 @@ async def _unnoticed_effects(db: Database, thread: Thread, rows: list[_Row]) -> 
     ]
 
 
-async def _broken_rules(graph: "Graph", thread: Thread) -> AsyncIterator[Fault]:
+async def _broken_rules(graph: Graph, thread: Thread) -> AsyncIterator[Fault]:
     """With the graph's own classes, so this also shows that a worker could load the state."""
     from swarm.journal.contract import Contract
 

@@ -23,17 +23,17 @@ class Version:
     body: CheckpointBody
     marks: dict[str, Any]  # each channel's version
     metadata: dict[str, Any]
-    parent: "Version | None"
+    parent: Version | None
     vault: VaultBody | None = None  # as of this checkpoint
     is_fork: bool = False
-    steps: dict[str, "Step"] = field(default_factory=dict)  # that start from it, by path
-    edit: "Step | None" = None  # what made it, if no step did
+    steps: dict[str, Step] = field(default_factory=dict)  # that start from it, by path
+    edit: Step | None = None  # what made it, if no step did
 
     @property
     def number(self) -> int:
         return int(self.metadata.get("step", 0))
 
-    def lineage(self) -> Iterator["Version"]:
+    def lineage(self) -> Iterator[Version]:
         """Itself, then its ancestors."""
         version: Version | None = self
         while version:

@@ -165,7 +165,7 @@ def _replacement(step: Step, span: Span, value: Any) -> Replacement:
 
         try:
             as_reply(value, "trial")
-        except (TypeError, ValueError, KeyError):
+        except TypeError, ValueError, KeyError:
             raise BadInput(
                 'A model\'s reply is text, or {"content": ..., "tool_calls": [{"name": ..., "args": ...}]}.'
             ) from None

@@ -51,19 +51,19 @@ class Tally:
     fullest: list[Peak] = field(default_factory=list)
 
     @classmethod
-    def of(cls, tallies: Iterable["Tally"]) -> Self:
+    def of(cls, tallies: Iterable[Tally]) -> Self:
         total = cls()
         for tally in tallies:
             total.add(tally)
         return total
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: Tally) -> None:
         self.sums = {name: value + other.sums[name] for name, value in self.sums.items()}
         self.latencies.update(other.latencies)
         self.slowest += other.slowest
         self.fullest += other.fullest
 
-    def after(self, earlier: "Tally", at: float) -> "Tally":
+    def after(self, earlier: Tally, at: float) -> Tally:
         """What these running totals have gained since they were `earlier`, at `at`."""
         return Tally(
             {name: value - earlier.sums[name] for name, value in self.sums.items()},

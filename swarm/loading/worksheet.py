@@ -104,7 +104,7 @@ def _number(raw: str, number_format: str, epoch: Any) -> str:
     if is_date:
         try:
             return _moment(from_excel(float(raw), epoch, timedelta=is_duration))
-        except (OverflowError, ValueError):
+        except OverflowError, ValueError:
             return "#VALUE!"
     if not raw.lstrip("-").isdecimal():
         # A spreadsheet means 15 digits. The rest is binary noise, such as 0.30000000000000004.

@@ -63,7 +63,7 @@ def _host(state: State, processes: Processes, own_host: str | None) -> str:
 def _answers(host: str) -> bool:
     try:
         ollama.Client(host, timeout=3).list()
-    except (ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError):
+    except ConnectionError, httpx.HTTPError, ollama.ResponseError, ValueError:
         return False
     return True
 

@@ -22,6 +22,7 @@ from pydantic import BaseModel
 
 from swarm.errors import BadInput, Unsupported, first_line
 from swarm.runtime.project import Project
+from swarm.signatures import signature_of
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -36,7 +37,7 @@ class Application:
     store_ttl: Any = None
 
     @classmethod
-    def load(cls, project: Project, built_in: dict[str, str]) -> "Application":
+    def load(cls, project: Project, built_in: dict[str, str]) -> Application:
         graphs = {name: _load_graph(name, at, project.folder) for name, at in (built_in | project.targets).items()}
         index = project.store.index
         if index and ".py:" in str(index.get("embed")):  # otherwise it is LangChain's "provider:model"
@@ -82,7 +83,7 @@ def _load_graph(name: str, target: str, folder: Path) -> Graph:
 
 
 def _takes_no_arguments(function: Callable[..., Any]) -> bool:
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     return "config" not in parameters and all(each.default is not each.empty for each in parameters.values())
 
 

@@ -44,7 +44,7 @@ class Project(BaseModel):
     store: _Store = _Store()
 
     @classmethod
-    def read(cls, path: Path) -> "Project":
+    def read(cls, path: Path) -> Project:
         try:
             project = cls.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace"))
         except OSError as error:

@@ -31,7 +31,7 @@ async def _repeat(chore: Callable[[Services], Awaitable[object]], services: Serv
     while True:
         try:
             await chore(services)
-        except (Unavailable, NotMigrated):
+        except Unavailable, NotMigrated:
             pass  # /readyz says so
         except Exception:
             log.exception("A chore failed.")

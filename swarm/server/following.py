@@ -158,7 +158,7 @@ def _cancelled_if_left(who: Caller, run: Run, is_wanted: bool) -> Iterator[None]
 
     try:
         yield
-    except (asyncio.CancelledError, GeneratorExit):
+    except asyncio.CancelledError, GeneratorExit:
         if is_wanted and not who.services.is_stopping:
             _CANCELLING.add(task := asyncio.create_task(cancel()))
             task.add_done_callback(_CANCELLING.discard)

@@ -20,6 +20,7 @@ from swarm.server import deciding, states
 from swarm.server.assistants import Assistant, Assistants
 from swarm.server.requests import Json, RunRequest
 from swarm.server.services import Caller
+from swarm.signatures import annotations_of
 
 log = logging.getLogger(__name__)
 
@@ -169,4 +170,4 @@ def _request(who: Caller, assistant: Assistant, graph: Graph, asked: RunRequest)
 def _context_fields(graph: Graph) -> set[str]:
     """As on LangGraph's server, clients that know only `configurable` still fill a graph's context."""
     schema = graph.context_schema
-    return set(getattr(schema, "model_fields", None) or getattr(schema, "__annotations__", ()))
+    return set(getattr(schema, "model_fields", None) or annotations_of(schema)) if schema else set()

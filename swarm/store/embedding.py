@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from langchain_core.embeddings import Embeddings
 from langgraph.store.base import ensure_embeddings, get_text_at_path
@@ -16,8 +16,6 @@ from pydantic_core import to_json
 from swarm.db.batches import Batcher
 from swarm.errors import BadInput, first_line
 from swarm.store.refusals import explained
-
-T = TypeVar("T")
 
 MAX_DIMS = 16_000
 OPERATORS = {"cosine": "<=>", "l2": "<->", "inner_product": "<#>"}
@@ -75,7 +73,7 @@ class Embedder:
             return hasattr(self.model, "afunc")
         return getattr(type(self.model), method) is not getattr(Embeddings, method)
 
-    async def _on_a_thread(self, work: Callable[[], T]) -> T:
+    async def _on_a_thread[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, contextvars.copy_context().run, work)
 
     def _literal(self, vector: Sequence[float]) -> str:

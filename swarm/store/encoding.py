@@ -27,7 +27,7 @@ class Address(NamedTuple):
     key: str
 
     @classmethod
-    def of(cls, tenant: str, namespace: Sequence[str], key: object) -> "Address":
+    def of(cls, tenant: str, namespace: Sequence[str], key: object) -> Address:
         ns, key = pack_namespace(namespace), str(key)
         if len(_utf8(tenant, "tenant")) + len(ns) + len(_utf8(key, "key")) > MAX_NAME_BYTES:
             raise TooLarge(f"A tenant, a namespace and a key are together at most {MAX_NAME_BYTES} bytes.")

@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Mapping, Sequence
-from typing import TypeVar
 
 from langgraph.store.base import (
     GetOp,
@@ -25,8 +24,6 @@ from swarm.store.expiry import seconds
 from swarm.store.namespaces import list_namespaces
 from swarm.store.reading import Reads, Row, Search
 from swarm.store.writing import Change, Writes
-
-T = TypeVar("T")
 
 
 class Operations:
@@ -131,7 +128,7 @@ class Operations:
         await _all([self._writes.apply(Change.refresh(address)) for address in addresses])
 
 
-async def _all(work: Sequence[Awaitable[T]]) -> list[T]:
+async def _all[T](work: Sequence[Awaitable[T]]) -> list[T]:
     """Like `gather`, but nothing is left running after an error."""
     results = []
     for outcome in await asyncio.gather(*work, return_exceptions=True):

@@ -89,7 +89,7 @@ class Search(NamedTuple):
     fields: bytes
 
     @classmethod
-    def of(cls, tenant: str, op: SearchOp, vector: str | None = None, distance: str | None = None) -> "Search":
+    def of(cls, tenant: str, op: SearchOp, vector: str | None = None, distance: str | None = None) -> Search:
         conditions, terms = compile_filter(op.filter)
         shape = _Shape(conditions, distance, checked_count(op.limit, "limit"), checked_count(op.offset, "offset"))
         low, high = span(op.namespace_prefix)

@@ -56,7 +56,7 @@ class Change(NamedTuple):
     row: bytes
 
     @classmethod
-    def put(cls, address: Address, value: bytes, ttl_seconds: float | None, vectors: Sequence[str]) -> "Change":
+    def put(cls, address: Address, value: bytes, ttl_seconds: float | None, vectors: Sequence[str]) -> Change:
         version = secrets.randbits(63) if vectors else -1
         if vectors:
             value = within_limit(value + b"," + to_json(list(enumerate(vectors))), "value with its vectors")
@@ -64,11 +64,11 @@ class Change(NamedTuple):
         return cls(_PUT_WITH_VECTORS if vectors else _PUT, address, row)
 
     @classmethod
-    def delete(cls, address: Address) -> "Change":
+    def delete(cls, address: Address) -> Change:
         return cls(_DELETE, address, to_json([*address]))
 
     @classmethod
-    def refresh(cls, address: Address) -> "Change":
+    def refresh(cls, address: Address) -> Change:
         return cls(_REFRESH, address, to_json([*address]))
 
 

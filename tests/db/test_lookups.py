@@ -38,7 +38,7 @@ async def test_large_values_do_not_share_a_statement(saver):
     db, threads = saver.writer.db, [saver.writer.thread(name) for name in "abc"]
     layouts = [(await reading.checkpoint(db, each))[1].body.layouts for each in threads]
     with mock.patch.object(db, "fetch", wraps=db.fetch) as fetch:
-        await asyncio.gather(*map(partial(reading.value_bodies, db), threads, layouts))
+        await asyncio.gather(*map(partial(reading.value_bodies, db), threads, layouts, strict=False))
     assert fetch.call_count == 3
 
 

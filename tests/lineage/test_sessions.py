@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import TYPE_CHECKING
 
 import pytest
 from langchain_ollama import ChatOllama
@@ -11,9 +12,12 @@ from swarm.errors import BadInput
 from tests.lineage.conftest import of_kind
 from tests.support.web import ScriptedSite
 
+if TYPE_CHECKING:
+    from numbers import Integral
+
 
 @swarm.track
-def halve(n):
+def halve(n: Integral):  # a name that only a type checker sees
     return n // 2
 
 

@@ -24,14 +24,14 @@ def literal(value: str) -> str:
 
 @dataclass(eq=False)
 class Column:
-    table: "Table"
+    table: Table
     name: str
     words: tuple[str, ...]
     type: str = ""
     kind: str = "other"
     comment: str | None = None
-    target: "Table | None" = None  # the table that it refers to
-    own_key: "Column | None" = None  # what it refers to, if that is in its own table
+    target: Table | None = None  # the table that it refers to
+    own_key: Column | None = None  # what it refers to, if that is in its own table
 
     def __repr__(self) -> str:
         return f"{self.table.name}.{self.name}"

@@ -57,7 +57,7 @@ async def among(
                 and await _still_holds(db, tools, nominee, old)
             ):
                 yield Offer(nominee, old)
-        except (Unanswerable, ToolFailed):
+        except Unanswerable, ToolFailed:
             continue
 
 

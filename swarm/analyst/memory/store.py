@@ -45,7 +45,7 @@ class Reader(NamedTuple):
     tenant: str
 
     @classmethod
-    def of(cls, user: User) -> "Reader":
+    def of(cls, user: User) -> Reader:
         return cls(user.user_id, user.tenant)
 
     @property

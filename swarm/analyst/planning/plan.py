@@ -4,12 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from datetime import time
 from decimal import Decimal
-from typing import TypeVar
 
 from swarm.analyst.data.catalog import Column, Link, Table
 from swarm.analyst.language.periods import Period, Phrase
-
-T = TypeVar("T")
 
 
 class Inexpressible(Exception):
@@ -33,8 +30,8 @@ class Grain:
 @dataclass(frozen=True)
 class Arithmetic:
     operator: str
-    left: "Expression"
-    right: "Expression"
+    left: Expression
+    right: Expression
     name: str | None = field(default=None, compare=False)
 
 
@@ -44,20 +41,20 @@ class Aggregate:
 
     function: str
     table: Table
-    operand: "Expression | None" = None
-    conditions: tuple["Condition", ...] = ()
+    operand: Expression | None = None
+    conditions: tuple[Condition, ...] = ()
 
 
 @dataclass(frozen=True)
 class Growth:
-    earlier: "Expression"
-    later: "Expression"
+    earlier: Expression
+    later: Expression
 
 
 @dataclass(frozen=True)
 class Percentage:
-    part: "Expression"
-    whole: "Expression"
+    part: Expression
+    whole: Expression
 
 
 @dataclass(frozen=True)
@@ -65,9 +62,9 @@ class Window:
     """A figure set against the other rows': their total, or its rank, running total, moving average or previous."""
 
     kind: str
-    figure: "Expression"
-    along: "Expression | None" = None
-    within: tuple["Expression", ...] = ()
+    figure: Expression
+    along: Expression | None = None
+    within: tuple[Expression, ...] = ()
     size: int = 1
 
 
@@ -82,7 +79,7 @@ class Overall:
 class Combination:
     """Values that are counted together: a product once for each order that has it."""
 
-    parts: tuple["Expression", ...]
+    parts: tuple[Expression, ...]
 
 
 @dataclass(frozen=True)
@@ -90,7 +87,7 @@ class Lookup:
     """A column's values in other rows of the same table."""
 
     column: Column
-    conditions: tuple["Condition", ...]
+    conditions: tuple[Condition, ...]
 
 
 Expression = (
@@ -116,12 +113,12 @@ class During:
 
 @dataclass(frozen=True)
 class Not:
-    condition: "Condition"
+    condition: Condition
 
 
 @dataclass(frozen=True)
 class Either:
-    conditions: tuple["Condition", ...]
+    conditions: tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
@@ -130,7 +127,7 @@ class Exists:
 
     table: Table
     path: tuple[Link, ...]
-    conditions: tuple["Condition", ...] = ()
+    conditions: tuple[Condition, ...] = ()
 
     @property
     def stops(self) -> list[Table]:
@@ -167,7 +164,7 @@ class Plan:
         return find(Aggregate, self.columns, self.having, self.order)
 
 
-def find(kind: type[T], *roots: object, in_subqueries: bool = False) -> list[T]:
+def find[T](kind: type[T], *roots: object, in_subqueries: bool = False) -> list[T]:
     """The parts of a kind, outermost first."""
     closed = (Column, Table, Link, Phrase) if in_subqueries else (Column, Table, Link, Phrase, Overall, Exists, Lookup)
 

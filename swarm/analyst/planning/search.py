@@ -26,7 +26,7 @@ class _Partial(NamedTuple):
     def estimate(self) -> float:
         return self.cost + JOIN_COST * (len(self.tables) - 1)
 
-    def extended(self, token: Token) -> "_Partial":
+    def extended(self, token: Token) -> _Partial:
         kept = (token,) * (token.kind != "filler")
         tables = self.tables.union(tables_named_by(token))
         return _Partial(self.tokens + kept, tables, self.cost + token.cost, self.strain + token.cost * len(kept))

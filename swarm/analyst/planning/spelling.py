@@ -21,7 +21,7 @@ class Scope:
     qualifies: bool  # whether columns need their table's name
     known: Mapping[Expression, str] = field(default_factory=dict)  # what an inner query has worked out
 
-    def knowing(self, known: Mapping[Expression, str]) -> "Scope":
+    def knowing(self, known: Mapping[Expression, str]) -> Scope:
         return replace(self, known=known)
 
     def sql(self, part: Expression) -> str:

@@ -18,7 +18,7 @@ def engine_of(db: Database) -> Engine:
     return Cockroach() if db.is_cockroach else Postgres()
 
 
-def sqlalchemy_engine(url: str, like: Database, **pool: Any) -> "sqlalchemy.Engine":
+def sqlalchemy_engine(url: str, like: Database, **pool: Any) -> sqlalchemy.Engine:
     """For migrations, which use each vendor's own dialect."""
     import sqlalchemy  # slow to import, and most commands never need it
 

@@ -33,7 +33,7 @@ class Usage:
     unpriced: int = 0
     replayed_cost: float = 0
 
-    def add(self, other: "Usage") -> None:
+    def add(self, other: Usage) -> None:
         for name in ("model_calls", "tokens_in", "tokens_out", "cost", "unpriced", "replayed_cost"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         self.saturation = max(self.saturation, other.saturation)

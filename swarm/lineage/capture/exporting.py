@@ -14,7 +14,7 @@ _ROLES = {"human": "user", "ai": "assistant"}
 
 
 class Exporter:
-    def __init__(self, processor: "SpanProcessor") -> None:
+    def __init__(self, processor: SpanProcessor) -> None:
         from opentelemetry.sdk.resources import Resource
 
         self._processor = processor
@@ -22,7 +22,7 @@ class Exporter:
         self._with_content = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "").lower() == "true"
 
     @classmethod
-    def if_configured(cls) -> "Exporter | None":
+    def if_configured(cls) -> Exporter | None:
         if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
             return None
         from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

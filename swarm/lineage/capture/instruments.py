@@ -3,19 +3,17 @@
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from swarm.errors import BadInput
 from swarm.lineage.capture import spans
 from swarm.lineage.capture.spans import CONTEXT
 
-T = TypeVar("T")
-
 MAX_BODY_CHARACTERS = 10_000
 MAX_PARAMETER_ROWS = 20
 
 
-def instrument(client: T) -> T:
+def instrument[T](client: T) -> T:
     """Sync or async. Returns the same object."""
     given: Any = getattr(client, "sync_engine", client)
     packages = {kind.__module__.partition(".")[0] for kind in type(given).__mro__}

@@ -123,14 +123,14 @@ class _Stream:
         self._call.take(piece := await anext(self._stream))
         return piece
 
-    def __enter__(self) -> "_Stream":
+    def __enter__(self) -> _Stream:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._call.end(error)
         self._stream.close()
 
-    async def __aenter__(self) -> "_Stream":
+    async def __aenter__(self) -> _Stream:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

@@ -15,7 +15,7 @@ _PREPARED: set[type] = set()
 
 
 def _by_key(method: Any) -> Callable[..., Any]:
-    def observed(self: "ObservedDict", key: Any, *args: Any) -> Any:
+    def observed(self: ObservedDict, key: Any, *args: Any) -> Any:
         if isinstance(key, str) and key.isprintable():
             self.reads.add(self.prefix + key)
         return method(self, key, *args)
@@ -24,7 +24,7 @@ def _by_key(method: Any) -> Callable[..., Any]:
 
 
 def _whole(method: Any) -> Callable[..., Any]:
-    def observed(self: "ObservedDict", *args: Any) -> Any:
+    def observed(self: ObservedDict, *args: Any) -> Any:
         self.reads.add(self.prefix + EVERYTHING)
         return method(self, *args)
 

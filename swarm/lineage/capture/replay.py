@@ -27,9 +27,9 @@ class Replay:
     replies: defaultdict[tuple[str, str], deque[Recorded]] = field(default_factory=lambda: defaultdict(deque))
     replacements: list[Replacement] = field(default_factory=list)
     forked_checkpoint: str | None = None  # a rewind's replacements hold only in the steps that start from it
-    _calls: Counter[tuple["Step", str, str | None]] = field(default_factory=Counter)
+    _calls: Counter[tuple[Step, str, str | None]] = field(default_factory=Counter)
 
-    def replacement(self, step: "Step", site: str, digest: str) -> Replacement | None:
+    def replacement(self, step: Step, site: str, digest: str) -> Replacement | None:
         """Each try of a step counts its calls afresh."""
         if not self.replacements or step.root_checkpoint != self.forked_checkpoint:
             return None
@@ -40,7 +40,7 @@ class Replay:
                 return each
         return None
 
-    def reply(self, step: "Step", task_id: str, site: str, digest: str) -> Recorded | None:
+    def reply(self, step: Step, task_id: str, site: str, digest: str) -> Recorded | None:
         for owner in [site, task_id] if step.root_checkpoint == self.forked_checkpoint else [task_id]:
             if waiting := self.replies.get((owner, digest)):
                 return waiting.popleft()

@@ -29,10 +29,10 @@ STORED = "stored"  # the namespace of a record whose ref is a digest of the stor
 
 @dataclass(slots=True, eq=False)
 class Span:
-    recorder: "Recorder"
+    recorder: Recorder
     kind: str
     name: str
-    step: "Step | None"  # the one that it is part of
+    step: Step | None  # the one that it is part of
     parent: str | None = None
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     started: float = field(default_factory=time.time)
@@ -68,7 +68,7 @@ class Step:
     reads: set[str] | None = None  # None where they cannot be observed
     routes: list[Any] = field(default_factory=list)
     usage: Usage | None = None
-    outer: "Step | None" = None
+    outer: Step | None = None
 
     @property
     def span_id(self) -> str:

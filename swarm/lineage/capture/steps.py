@@ -17,7 +17,7 @@ from swarm.lineage.capture.spans import CONTEXT, Context, Recorder, Span, Step
 from swarm.runtime.graphs import Graph
 from swarm.runtime.nodes import RUNTIME
 
-STEPS: ContextVar["Steps | None"] = ContextVar("swarm_steps", default=None)
+STEPS: ContextVar[Steps | None] = ContextVar("swarm_steps", default=None)
 
 
 class Steps:
@@ -25,7 +25,7 @@ class Steps:
         self.recorder = recorder
         self._finished: dict[str, Step] = {}  # by task id, until its writes are stored
 
-    def watch(self, input: Any, config: RunnableConfig) -> "_Watch":
+    def watch(self, input: Any, config: RunnableConfig) -> _Watch:
         return _Watch(self, self.step_of(config), input)
 
     def step_of(self, config: RunnableConfig) -> Step:

@@ -6,25 +6,24 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast, get_type_hints, overload
+from typing import Any, cast, overload
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from swarm.errors import BadInput
 from swarm.lineage.capture import spans
 from swarm.lineage.capture.spans import CONTEXT, Span, Step, digest
-
-F = TypeVar("F", bound=Callable[..., Any])
+from swarm.signatures import return_type, signature_of
 
 
 @overload
-def track(function: F, /) -> F: ...
+def track[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def track(*, name: str | None = None) -> Callable[[F], F]: ...
+def track[F: Callable[..., Any]](*, name: str | None = None) -> Callable[[F], F]: ...
 def track(function: Callable[..., Any] | None = None, /, *, name: str | None = None) -> Any:
     """Records a call's arguments, result, time and outcome. Outside a run or a session it only calls."""
 
-    def decorate(function: F) -> F:
+    def decorate[F: Callable[..., Any]](function: F) -> F:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise BadInput("track takes no generator. Track the function that consumes it.")
         label = name or getattr(function, "__name__", type(function).__name__)
@@ -49,7 +48,7 @@ def _call(name: str, function: Any, args: Any, kwargs: Any) -> Iterator[tuple[li
     given = {"args": args, **kwargs}
     if CONTEXT.get():
         with contextlib.suppress(TypeError, ValueError):  # by name, so that a password is known for one
-            given = inspect.signature(function).bind(*args, **kwargs).arguments
+            given = signature_of(function).bind(*args, **kwargs).arguments
     with spans.recording("function", name, given) as span:
 
         def returned(output: Any) -> Any:
@@ -86,6 +85,6 @@ def _places(step: Step) -> list[Any]:
 def _as_returned(function: Any, value: Any) -> Any:
     """A replacement is JSON. It becomes the type that the function declares, if it can."""
     try:
-        return TypeAdapter(get_type_hints(function)["return"]).validate_python(value)
-    except (KeyError, NameError, TypeError, PydanticUserError, ValidationError):
+        return TypeAdapter(return_type(function)).validate_python(value)
+    except AttributeError, NameError, TypeError, PydanticUserError, ValidationError:
         return value

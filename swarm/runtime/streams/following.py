@@ -7,7 +7,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from swarm.db.database import Database
@@ -21,7 +21,6 @@ from swarm.runtime.queue import ENDED
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 PAGE = 100  # records of one run in one poll
 POLL_SECONDS = (0.002, 0.03)  # after news, and when it has been quiet
@@ -44,7 +43,7 @@ WHERE record.seq IS NOT NULL OR run.status IS NULL OR run.status IN {RESTING}
 """
 
 
-async def outwaiting(read: Callable[[], Awaitable[T]]) -> T:
+async def outwaiting[T](read: Callable[[], Awaitable[T]]) -> T:
     """A response that has begun cannot become a 503, and a client that reconnected would give up at one."""
     while True:
         with contextlib.suppress(Unavailable):
@@ -62,7 +61,7 @@ class Streamed(NamedTuple):
 class Follower:
     """One listener's place in one run. It is polled for only while it waits, so a slow one holds nothing up."""
 
-    poller: "Poller"
+    poller: Poller
     thread: Thread
     run_id: UUID
     wants_events: bool

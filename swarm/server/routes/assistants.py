@@ -2,11 +2,11 @@
 
 import contextlib
 import warnings
-from typing import Annotated, Any, Literal, get_type_hints, is_typeddict
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import Response
-from pydantic import Field, TypeAdapter, create_model
+from pydantic import Field, TypeAdapter
 
 from swarm.errors import BadInput
 from swarm.server.assistants import Assistants
@@ -135,11 +135,5 @@ def _schemas(name: str, graph: Any) -> Json:
 def _json_schema(kind: Any) -> Json | None:
     """None where a type has none."""
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        if is_typeddict(kind):  # before Python 3.12, Pydantic refuses the standard library's
-            hints = get_type_hints(kind)
-            fields: Any = {
-                name: (hint, ... if name in kind.__required_keys__ else None) for name, hint in hints.items()
-            }
-            kind = create_model(kind.__name__, **fields)
         return TypeAdapter(kind).json_schema()
     return None

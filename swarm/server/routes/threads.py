@@ -113,7 +113,7 @@ async def create_thread(who: Who, body: Creation) -> Response:
     if is_ours and body.supersteps and not (await states.of_thread(who, row, {})).created_at:
         try:
             await _apply(who, row, {}, [list(map(_as_update, step.updates)) for step in body.supersteps])
-        except (BadInput, NotFound, RuleViolation):
+        except BadInput, NotFound, RuleViolation:
             await threads.delete(who.db, row.thread)  # or the corrected request would find it, half made
             raise
         row = await who.threads.get(thread_id)
