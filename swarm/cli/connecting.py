@@ -21,7 +21,7 @@ def with_runs[T](work: Callable[[Connected], Awaitable[T]]) -> T:
     return _with(Connected, work)
 
 
-def _with[C: "Connected", T](kind: type[C], work: Callable[[C], Awaitable[T]]) -> T:
+def _with[C: Connected, T](kind: type[C], work: Callable[[C], Awaitable[T]]) -> T:
     import asyncio
 
     async def main() -> T:
