@@ -16,6 +16,11 @@ TWO_FIGURES = "What is the average unit price and total quantity for each item i
         ("January, February and March 2026", ["January 2026", "February 2026", "March 2026"]),
         ("March vs February 2026", ["March 2026", "February 2026"]),
         ("December or January 2026", ["December 2025", "January 2026"]),
+        ("from September to March 2026", ["September 2025", "March 2026"]),
+        ("between July and January 2026", ["July 2025", "January 2026"]),
+        ("Q3 to Q1 2026", ["2025-07-01 to 2025-09-30", "2026-01-01 to 2026-03-31"]),
+        ("compare March to February 2026", ["March 2026", "February 2026"]),
+        ("the difference between March and February 2026", ["March 2026", "February 2026"]),
         ("March 1 to March 15, 2026", ["2026-03-01", "2026-03-15"]),
         ("Q1 and Q2 2026", ["2026-01-01 to 2026-03-31", "2026-04-01 to 2026-06-30"]),
         ("February 30 and March 2, 2026", ["2026-03-02"]),
@@ -36,7 +41,13 @@ def test_one_year_serves_a_list(text, names):
         ("Total quantity not in April or May 2026", [[55]]),
         ("Total quantity in April and May 2026, excluding Peru", [[17]]),
         ("Total quantity excluding France and Pad", [[41]]),
+        ("Total quantity not including France and Pad", [[41]]),
+        ("Total quantity without France and Pad", [[41]]),
+        ("Total quantity besides France and Pad", [[41]]),
         ("Total quantity excluding 2025 and Peru", [[17]]),
+        ("Total quantity outside 2025 and Peru", [[17]]),
+        ("Total quantity from September to May 2026", [[18]]),
+        ("How many units in total in April vs May 2026?", [[15, 3]]),
         ("Total quantity for Peru and France combined in 2025 and 2026", [[15, 1]]),
         ("Which country bought the most units in March and April 2025 combined?", [["New Zealand", 40]]),
         ("What share of quantity came from France in March and April 2025?", [[27.272727]]),
@@ -70,9 +81,18 @@ def test_each_figure_gets_a_column_for_each_period_and_the_summary_names_its_own
 
 @pytest.mark.parametrize(
     "question",
-    ["Average unit price in 2025 and total quantity in 2026", "Total quantity for Pen in France or Pad in Peru"],
+    [
+        "Average unit price in 2025 and total quantity in 2026",
+        "Total quantity for Pen in France or Pad in Peru",
+        "Total quantity in 2025 vs 2026 excluding Peru",
+        "Compare total quantity in 2025 and 2026, excluding Peru",
+        "Total quantity in 2025 and 2026 respectively, excluding Peru",
+        "What share of quantity came from France in 2025 vs 2026?",
+        "Total quantity excluding France, Pad",
+        "How many orders excluding France and quantity above 5",
+    ],
 )
-def test_pairs_are_not_crossed(company, model, question):
+def test_no_plan_crosses_pairs_pools_what_is_compared_or_guesses_what_is_left_out(company, model, question):
     model.reply = lambda request: "UNANSWERABLE"
     [finding] = Asker(company).solve(question, model=model)
     assert "finds no answer" in finding.problem

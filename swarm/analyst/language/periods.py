@@ -30,6 +30,8 @@ _OF_YEAR = r"(?:\s+(?:of|in))?,?\s+(?:the\s+year\s+)?"
 # As in "February, March and April 2026", where one year serves them all.
 _YEARLESS = rf"[qh][1-4]|(?:{_MONTH})\.?(?:\s+\d\d?(?:st|nd|rd|th)?)?|\d\d?(?:st|nd|rd|th)?\s+(?:{_MONTH})"
 _JOINER = r",\s*|,?\s+(?:and|or|to|through|until|vs\.?|versus|compared\s+(?:to|with))\s+(?:in\s+)?"
+_ONWARDS = re.compile(r"\s+(?:to|through|until)\b", re.IGNORECASE)
+_CONTRAST = re.compile(r"\b(?:compar|differ|ratio\b)", re.IGNORECASE)
 _PHRASE = re.compile(
     rf"""\b(?:
       (?:
@@ -135,8 +137,9 @@ def between(start: date, end: date) -> Phrase:
 
 def spans(text: str, now: Calendar) -> Iterator[tuple[int, int, Phrase]]:
     for match in _PHRASE.finditer(text):
+        parts = {name: said.lower() for name, said in match.groupdict().items() if said}
         try:
-            yield *match.span(), _phrase({k: v.lower() for k, v in match.groupdict().items() if v}, now)
+            yield *match.span(), _in_the_year_of_the_last(match, now) if "opening" in parts else _phrase(parts, now)
         except ValueError:
             continue  # no such date; its digits stay in the text, unexplained
 
@@ -177,15 +180,16 @@ def _phrase(part: dict[str, str], now: Calendar) -> Phrase:
     if "month" in part:
         day = part.get("day_first") or part.get("day_second")
         return one("day" if day else "month", date(int(part["month_year"]), _MONTHS[part["month"]], int(day or 1)))
-    if "opening" in part:
-        return _in_the_year_of_the_last(part["opening"], part["closing"], int(part["closing_year"]), now)
     return one(
         "year", now.fiscal_year(int(part["fiscal_year"])) if "fiscal_year" in part else date(int(part["year"]), 1, 1)
     )
 
 
-def _in_the_year_of_the_last(opening: str, closing: str, year: int, now: Calendar) -> Phrase:
-    """In "March and February 2026" both are of 2026, and in "December and January 2026" the first is of 2025."""
+def _in_the_year_of_the_last(match: re.Match[str], now: Calendar) -> Phrase:
+    """In "March and February 2026" both are of 2026, and in "December and January 2026" the first is of 2025.
+
+    A range always runs forwards, so "September to March 2026" begins in 2025.
+    """
 
     def dated(text: str, year: int) -> Period:
         for start, _, phrase in spans(f"{text} {year}", now):
@@ -193,9 +197,12 @@ def _in_the_year_of_the_last(opening: str, closing: str, year: int, now: Calenda
                 return phrase.fixed
         raise ValueError("no such date")
 
-    period = dated(opening, year)
-    if period.start > dated(closing, year).start + length(1, "half"):
-        period = dated(opening, year - 1)
+    text, year = match.string, int(match["closing_year"])
+    is_range = _ONWARDS.match(text, match.end()) or text[: match.start()].lower().split()[-1:] == ["between"]
+    leeway = length(0 if is_range and not _CONTRAST.search(text) else 1, "half")
+    period = dated(match["opening"], year)
+    if period.start >= dated(match["closing"], year).end + leeway:
+        period = dated(match["opening"], year - 1)
     return between(period.start, period.end)
 
 

@@ -13,6 +13,7 @@ from swarm.analyst.planning.grammar import Reading, column_of, is_quantity, merg
 from swarm.analyst.planning.plan import Aggregate, Either, Not, Overall, Test, find, tables_of
 
 QUALIFIED = 0.8  # what a reading gains when the question says what kind of thing a value is
+_LEAVES_OUT = re.compile(r"ex|other|apart|without|outside|besides|not\s+(?:includ|count)ing", re.IGNORECASE)
 
 
 def of_rows(reading: Reading) -> None:
@@ -207,9 +208,13 @@ def _all_excluded(reading: Reading, negation: Token, *rest: Token) -> Token | No
     """ "Excluding Peru and Tea" leaves out both, unlike "not in Peru and active"."""
     listed = [token for token in rest if token.kind == "condition"]
     gaps = [reading.gap(*pair) for pair in pairwise(listed)]
-    is_a_list = set(gaps) <= {",", "and", ", and"} and gaps[-1] != ","
-    if not (is_a_list and negation.text.lower().startswith(("ex", "other", "apart"))):
+    if not (set(gaps) <= {",", "and", ", and"} and _LEAVES_OUT.match(reading.question, negation.start)):
         return None
+    if gaps[-1] == ",":
+        require(reading.after(listed[-1]).kind != "stop", "a list that may or may not be left out")
+        return None
+    is_a_bound = [isinstance(token.value, Test) and token.value.operator[0] in "<>" for token in listed]
+    require(not any(is_a_bound[1:]) or all(is_a_bound), "a comparison that may or may not be left out")
     return merged("condition", Not(Either(tuple(token.value for token in listed))), negation, *rest)
 
 

@@ -14,6 +14,7 @@ from swarm.analyst.planning.grammar import Reading, is_date, is_dated_verb, merg
 from swarm.analyst.planning.plan import Condition, During, Either, Expression, Grain, Inexpressible, Test
 
 _TOGETHER = re.compile(r"\b(?:combined|together|altogether|in total)\b", re.IGNORECASE)
+_VERSUS = re.compile(r"\b(?:vs|versus|compared|against)\b", re.IGNORECASE)
 _RECURRING = ("weekday", "hour")
 
 
@@ -98,15 +99,17 @@ def _pooled(reading: Reading, *tokens: Token) -> Token | None:
         return None
     # In "France and Spain combined in 2010 and 2011", it is the countries that are combined.
     has_another_list = re.search(r"\band\b", reading.question[: first.start])
+    is_contrasted = _VERSUS.search(reading.question, first.end, last.start)
     is_plain = (
         is_along_time
         or any(token.kind == "or" for token in tokens)
-        or _TOGETHER.search(reading.question, last.end if has_another_list else 0)
+        or (not is_contrasted and _TOGETHER.search(reading.question, last.end if has_another_list else 0))
         or (reading.before(first, "traded", "table", "column").kind == "not")
     )
     if not is_plain:
         if not reading.all("not", "or", "ratio", "share", "rate"):
             return None
+        require(not (is_contrasted or reading.says("compared?|respectively")), "periods that are to be kept apart")
         is_of_a_deed = reading.all("both", "traded") or any(map(is_dated_verb, reading.tokens))
         require(not is_of_a_deed, "the same rows in two periods")
         reading.notes.append(f"'{reading.question[first.start : last.end]}' was taken as one period.")
