@@ -1,7 +1,7 @@
 """Deleting and copying. Both append to the thread, so both are fenced like any other write."""
 
 from collections.abc import Callable, Collection, Iterable
-from itertools import groupby
+from itertools import batched, groupby
 from typing import NamedTuple
 
 from psycopg.errors import UniqueViolation
@@ -111,8 +111,8 @@ async def _keep_only(db: Database, thread: Thread, policy: _Policy, keep_facts: 
         refuse_if_busy(thread, Head(last.seq, last.kind, last.attempt))
         changes = _plan(rows, policy, keep_facts)
         try:
-            for batch, start in enumerate(range(0, len(changes), BATCH_ROWS), 1):
-                await _apply(db, thread, last.seq + batch, changes[start : start + BATCH_ROWS], keep_facts)
+            for seq, some in enumerate(batched(changes, BATCH_ROWS), last.seq + 1):
+                await _apply(db, thread, seq, list(some), keep_facts)
             return
         except UniqueViolation:
             continue  # someone appended, perhaps our own last try: plan again from what is there now

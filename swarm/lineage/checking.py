@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import ormsgpack
@@ -47,8 +47,7 @@ async def check(db: Database, tenant: str, graphs: Mapping[str, Graph], thread_i
     """Rules are checked for the threads of `graphs`, which must have a saver for this tenant."""
     faults, threads, unchecked = [], 0, set()
     async for page in _pages(db, tenant, thread_id):
-        for start in range(0, len(page), 4):
-            some = page[start : start + 4]
+        for some in batched(page, 4):
             for thread, (found, graph) in zip(
                 some, await asyncio.gather(*(_check(db, each, graphs) for each in some)), strict=True
             ):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import batched
 from typing import Any
 from uuid import UUID, uuid5
 
@@ -45,8 +46,7 @@ async def start(
         "wait": wait_id,
     }
     children = [(child_id(wait_id, place), input) for place, input in enumerate(request["inputs"])]
-    for start in range(0, len(children), CHILDREN_PER_STATEMENT):
-        some = children[start : start + CHILDREN_PER_STATEMENT]
+    for some in batched(children, CHILDREN_PER_STATEMENT):
         columns = {
             "ids": [run_id for run_id, _ in some],
             "shards": [run_id.int % SHARDS for run_id, _ in some],

@@ -6,6 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from itertools import batched
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
@@ -92,8 +93,7 @@ async def all_leases(db: Database) -> list[Lease]:
 async def revoke(db: Database, lease_id: UUID, cut_short: Sequence[tuple[UUID, int]] = ()) -> None:
     """`cut_short` are the attempts that outlasted a drain. They did not kill their worker, so they are no suspects."""
     await db.execute(_REVOKE, {"lease": lease_id})
-    for start in range(0, len(cut_short), REQUEUE_BATCH):
-        some = cut_short[start : start + REQUEUE_BATCH]
+    for some in batched(cut_short, REQUEUE_BATCH):
         await db.execute(_PARDON, [list(column) for column in zip(*some, strict=True)])
     await _requeue(db, lease_id)
 

@@ -19,12 +19,8 @@ _COLUMNS = "s.ns, s.key, s.value, s.created_at, s.updated_at, s.expires_at IS NO
 _FOUND = "asked.place, f.ns, f.key, f.value::text, f.created_at, f.updated_at, f.expires"
 # The LIMIT keeps this a lookup by key, even in a plan that was made while the table was empty.
 _GET = f"""
-SELECT {_FOUND} FROM (
-    SELECT (r->>0)::int4, r->>1, decode(r->>2, 'hex'), r->>3 FROM jsonb_array_elements(%s::jsonb) AS batch (r)
-) AS asked (place, tenant, ns, key), LATERAL (
-    SELECT {_COLUMNS} FROM swarm_store AS s
-    WHERE s.tenant = asked.tenant AND s.ns = asked.ns AND s.key = asked.key AND {LIVE} LIMIT 1
-) AS f
+SELECT s.ns, s.key, s.value::text, s.created_at, s.updated_at, s.expires_at IS NOT NULL FROM swarm_store AS s
+WHERE s.tenant = %(tenant)s AND s.ns = decode(%(ns)s, 'hex') AND s.key = %(key)s AND {LIVE} LIMIT 1
 """
 _ASKED = """
 SELECT (r->>0)::int4 AS place, r->1->>0 AS tenant, decode(r->1->>1, 'hex') AS low, decode(r->1->>2, 'hex') AS high,
@@ -110,9 +106,8 @@ class Reads:
         return self._searches.ask(search, kind=search.shape, size=len(search.fields))
 
     async def _send_gets(self, batch: list[Address]) -> list[Row | None]:
-        asked = to_json([(place, *address) for place, address in enumerate(batch)])
-        found = {place: Row(*row) for place, *row in await self._db.fetch(_GET, [asked.decode()])}
-        return [found.get(place) for place in range(len(batch))]
+        found = await self._db.fetch_each(_GET, [address._asdict() for address in batch])
+        return [Row(*rows[0]) if rows else None for rows in found]
 
     async def _send_searches(self, batch: list[Search]) -> list[list[Row]]:
         conditions, distance, limit, offset = batch[0].shape

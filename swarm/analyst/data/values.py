@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date
+from itertools import batched
 from typing import NamedTuple
 
 from swarm.analyst.data.catalog import Catalog, Column, literal, quoted
@@ -105,7 +106,7 @@ async def _search(
     found = []
     for table in catalog.tables:
         columns = [column for column in table.columns if column.kind == "text" and among(column)]
-        for batch in (columns[first : first + 40] for first in range(0, len(columns), 40)):
+        for batch in batched(columns, 40):
             each = " UNION ALL ".join(
                 f"SELECT {place} AS place, {name}::text AS stored, count(*) OVER () AS variety FROM {table.sql}"
                 f" GROUP BY {name} HAVING length({name}::text) <= {MAX_VALUE_CHARACTERS}"

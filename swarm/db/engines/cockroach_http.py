@@ -1,6 +1,7 @@
 """Readiness and metrics need no login, and are CockroachDB's supported way to learn about nodes and ranges."""
 
 import asyncio
+import logging
 import re
 import ssl
 from collections import Counter
@@ -9,6 +10,8 @@ import httpx
 
 from swarm.db.health import Node
 from swarm.settings import Settings
+
+log = logging.getLogger(__name__)
 
 _RANGE_METRIC = re.compile(r"^(ranges|ranges_underreplicated|ranges_unavailable)(?:\{.*\})? (\S+)$", re.MULTILINE)
 _LICENCE_METRIC = re.compile(r"^seconds_until_enterprise_license_expiry(?:\{.*\})? (\S+)$", re.MULTILINE)
@@ -40,6 +43,7 @@ async def _ask_node(client: httpx.AsyncClient, url: str) -> tuple[Node, str]:
     try:
         ready = await client.get(f"{url}/health?ready=1")
         metrics = await client.get(f"{url}/_status/vars")
-    except httpx.HTTPError:
+    except httpx.HTTPError as error:
+        log.warning("No answer from the node at %s: %r", httpx.URL(url).netloc.decode(), error)
         return Node(address=url, live=False), ""
     return Node(address=url, live=ready.is_success), metrics.text

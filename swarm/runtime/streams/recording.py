@@ -4,6 +4,7 @@ import contextlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterator
+from itertools import batched
 from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
@@ -113,9 +114,8 @@ class Stream:
     def _take_records(self) -> list[Record]:
         records, events = self._encoder.records, self._events
         self._encoder, self._events = Encoder(), []
-        for start in range(0, len(events), EVENTS_PER_RECORD):
-            body = pack(StreamBody(events[start : start + EVENTS_PER_RECORD]))
-            records.append(Record(Kind.STREAM, str(self._attempt.run_id), body))
+        for some in batched(events, EVENTS_PER_RECORD):
+            records.append(Record(Kind.STREAM, str(self._attempt.run_id), pack(StreamBody(list(some)))))
         return records
 
     @contextlib.contextmanager

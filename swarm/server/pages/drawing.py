@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import batched, pairwise
 from typing import NamedTuple
 
 from swarm.lineage.graph import Json
@@ -105,9 +105,7 @@ class Drawing:
             groups = _grouped(self.steps, lambda step: step["name"])
         if len(groups) > MAX_CARDS:
             size = -(-len(groups) // (MAX_CARDS // 2))
-            groups = [
-                [step for group in groups[at : at + size] for step in group] for at in range(0, len(groups), size)
-            ]
+            groups = [[step for group in some for step in group] for some in batched(groups, size)]
         return groups
 
     def _note(self, card: Card) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from itertools import batched
 from typing import Annotated, Any, Literal
 
 from fastapi import Header, Query, Response
@@ -257,8 +258,8 @@ async def _with_values(who: Who, wanted: Filter, order: str) -> AsyncIterator[Js
     rows = await who.threads.search(wanted.of_rows, order, MAX_SCANNED + 1, 0)
     if len(rows) > MAX_SCANNED:
         raise BadInput(f"A filter on values reads at most {MAX_SCANNED:,} threads. Narrow it by metadata or status.")
-    for start in range(0, len(rows), 100):
-        for shown in await asyncio.gather(*(_shown(who, row) for row in rows[start : start + 100])):
+    for some in batched(rows, 100):
+        for shown in await asyncio.gather(*(_shown(who, row) for row in some)):
             if contains(to_jsonable_python(shown["values"], fallback=repr, bytes_mode="base64"), wanted.values):
                 yield shown
 
