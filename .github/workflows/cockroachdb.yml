@@ -23,10 +23,10 @@ jobs:
         # The oldest series that we aim at, and one in which tables start locked and crdb_internal is closed.
         version: [v25.4.11, v26.2.2]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version-file: .python-version
       - name: Take cockroach from the vendor's image
@@ -41,7 +41,7 @@ jobs:
           sudo apt-get update -qq
           sudo apt-get install -y -qq pgbouncer strace
       - run: make test-cockroach
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: loadtest-${{ matrix.version }}
