@@ -31,6 +31,22 @@ def test_one_year_serves_a_list(text, names):
 
 
 @pytest.mark.parametrize(
+    ("text", "starts"),
+    [
+        ("FY2026", ["2025-04-01"]),
+        ("FY 2025-26", ["2025-04-01"]),
+        ("fiscal year 2025/2026", ["2025-04-01"]),
+        ("Q2 FY2025-2026", ["2025-07-01"]),
+        ("FY2024-FY2026", ["2023-04-01", "2025-04-01"]),
+        ("FY 2024-2026", []),
+    ],
+)
+def test_a_fiscal_year_is_named_for_its_last_year_or_for_both(text, starts):
+    found = periods.spans(text, periods.Calendar(date(2030, 1, 1), fiscal_start=4))
+    assert [str(phrase.fixed.start) for _, _, phrase in found] == starts
+
+
+@pytest.mark.parametrize(
     ("question", "rows"),
     [
         ("Total quantity in April and May 2026", [[15, 3]]),
@@ -47,6 +63,11 @@ def test_one_year_serves_a_list(text, names):
         ("Total quantity excluding 2025 and Peru", [[17]]),
         ("Total quantity outside 2025 and Peru", [[17]]),
         ("Total quantity from September to May 2026", [[18]]),
+        ("Total quantity in Mar-May 2026", [[18]]),
+        ("Total quantity for Sep \N{EN DASH} Apr 2026", [[15]]),
+        ("Total quantity in April 2025 - April 2026", [[55]]),
+        ("Total quantity in 2024-2026", [[73]]),
+        ("Total quantity by month, Q1-Q2 2026", [["2026-04-01", 15], ["2026-05-01", 3]]),
         ("How many units in total in April vs May 2026?", [[15, 3]]),
         ("Total quantity for Peru and France combined in 2025 and 2026", [[15, 1]]),
         ("Which country bought the most units in March and April 2025 combined?", [["New Zealand", 40]]),
@@ -71,6 +92,12 @@ def test_a_choice_among_rows_asks_whether_the_periods_count_together(company, qu
     assert "together, or each by itself" in finding.problem
 
 
+@pytest.mark.parametrize("name", ["FY 2025-2026", "FY2025/26", "fiscal year 2025-26"])
+def test_a_fiscal_year_across_two_needs_its_first_month(company, model, name):
+    [finding] = Asker(company).solve(f"Total quantity in {name}", model=model)
+    assert "fiscal-year-start" in finding.problem
+
+
 def test_each_figure_gets_a_column_for_each_period_and_the_summary_names_its_own(company, model):
     answer, _ = Asker(company).ask(TWO_FIGURES)
     assert answer["verified"] and model.requests == []
@@ -89,6 +116,7 @@ def test_each_figure_gets_a_column_for_each_period_and_the_summary_names_its_own
         "Total quantity in 2025 and 2026 respectively, excluding Peru",
         "What share of quantity came from France in 2025 vs 2026?",
         "Total quantity excluding France, Pad",
+        "Total quantity in 2026 - 2025",
         "How many orders excluding France and quantity above 5",
     ],
 )

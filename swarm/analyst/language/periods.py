@@ -4,6 +4,7 @@ import calendar
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
@@ -25,12 +26,15 @@ _COUNT = rf"\d{{1,3}}|{'|'.join(NUMBER_WORDS)}"
 _UNIT = "day|week|month|quarter|year"
 _BACK = r"past|last|previous|preceding|prior|trailing|latest|most\ recent|recent"
 _YEAR = r"(?:19|20)\d\d"
+_DASH = r"\s*[-\N{EN DASH}]\s*"
+_FISCAL = r"(?:fiscal|financial)\s+(?:year\s+)?|fy\s?"
+_FISCAL_YEAR = rf"{_YEAR}(?:(?:{_DASH}|/)(?:19|20)?\d\d)?"
 _MONTH = "|".join(_MONTHS)
 _OF_YEAR = r"(?:\s+(?:of|in))?,?\s+(?:the\s+year\s+)?"
 # As in "February, March and April 2026", where one year serves them all.
 _YEARLESS = rf"[qh][1-4]|(?:{_MONTH})\.?(?:\s+\d\d?(?:st|nd|rd|th)?)?|\d\d?(?:st|nd|rd|th)?\s+(?:{_MONTH})"
-_JOINER = r",\s*|,?\s+(?:and|or|to|through|until|vs\.?|versus|compared\s+(?:to|with))\s+(?:in\s+)?"
-_ONWARDS = re.compile(r"\s+(?:to|through|until)\b", re.IGNORECASE)
+_JOINER = rf"{_DASH}|,\s*|,?\s+(?:and|or|to|through|until|vs\.?|versus|compared\s+(?:to|with))\s+(?:in\s+)?"
+_ONWARDS = re.compile(rf"{_DASH}|\s+(?:to|through|until)\b", re.IGNORECASE)
 _CONTRAST = re.compile(r"\b(?:compar|differ|ratio\b)", re.IGNORECASE)
 _PHRASE = re.compile(
     rf"""\b(?:
@@ -47,7 +51,7 @@ _PHRASE = re.compile(
         | (?:including|inclusive\s+of)\s+(?:{_COUNT})\s+(?:{_UNIT})s?\s+ago
       ))?
       | (?:(?P<ordinal>{"|".join(_ORDINALS)})\s+(?P<part>quarter|half)|(?P<letter>[qh])(?P<index>[1-4]))
-        {_OF_YEAR}(?P<part_fiscal>(?:fiscal|financial)\s+(?:year\s+)?|fy\s?)?(?P<part_year>{_YEAR})
+        {_OF_YEAR}(?:(?:{_FISCAL})(?P<part_fiscal>{_FISCAL_YEAR})|(?P<part_year>{_YEAR}))
       | (?P<which>this|last|previous|current)\s+(?P<fiscal>(?:fiscal|financial)\s+)?
         (?P<calendar>week|month|quarter|year)(?:'s)?
       | (?P<to_date>year[- ]to[- ]date|ytd)
@@ -57,7 +61,7 @@ _PHRASE = re.compile(
         (?:\s+(?P<day_second>\d\d?)(?:st|nd|rd|th)?)?{_OF_YEAR}(?P<month_year>{_YEAR})
       | (?P<opening>{_YEARLESS})
         (?=(?:(?:{_JOINER})(?P<closing>{_YEARLESS})){{1,11}}{_OF_YEAR}(?P<closing_year>{_YEAR})\b)
-      | (?:(?:fiscal|financial)\s+(?:year\s+)?|fy\s?)(?P<fiscal_year>{_YEAR})
+      | (?:{_FISCAL})(?P<fiscal_year>{_FISCAL_YEAR})
       | (?:(?:calendar\s+)?year\s+)?(?P<year>{_YEAR})(?![.,]\d)
     )\b""",
     re.IGNORECASE | re.VERBOSE,
@@ -92,9 +96,14 @@ class Calendar(NamedTuple):
     today: date
     fiscal_start: int = 1  # the month in which the fiscal year begins
 
-    def fiscal_year(self, year: int) -> date:
-        """A fiscal year is named for the year in which it ends."""
-        return date(year - (self.fiscal_start > 1), self.fiscal_start, 1)
+    def fiscal_year(self, name: str) -> date:
+        """A fiscal year is named for the year in which it ends, or for both of its years, as in 2025-26."""
+        first, *last = map(int, re.findall(r"\d+", name))
+        if not last:
+            return date(first - (self.fiscal_start > 1), self.fiscal_start, 1)
+        if self.fiscal_start == 1 or last[0] % 100 != (first + 1) % 100:
+            raise ValueError("no such fiscal year")
+        return date(first, self.fiscal_start, 1)
 
     def start_of(self, unit: str, first_month: int = 1) -> date:
         if unit not in _UNIT_MONTHS:
@@ -144,6 +153,11 @@ def spans(text: str, now: Calendar) -> Iterator[tuple[int, int, Phrase]]:
             continue  # no such date; its digits stay in the text, unexplained
 
 
+def dashes(text: str, dated: Sequence[tuple[int, int, Phrase]]) -> list[tuple[int, int]]:
+    """Those that stand between two periods, for "to"."""
+    return [(start, end) for (_, start, _), (end, _, _) in pairwise(dated) if re.fullmatch(_DASH, text[start:end])]
+
+
 def find(text: str, today: date) -> tuple[list[Phrase], str]:
     """The periods that a text names, and the text without them."""
     found = list(spans(text, Calendar(today)))
@@ -170,19 +184,15 @@ def _phrase(part: dict[str, str], now: Calendar) -> Phrase:
         return one("day", now.today - (part["day"] == "yesterday") * DAY)
     if "iso" in part:
         return one("day", date.fromisoformat(part["iso"]))
-    if "part_year" in part:
+    if "part" in part or "letter" in part:
         unit = part.get("part") or {"q": "quarter", "h": "half"}[part["letter"]]
         index = (int(part.get("index", 0)) or _ORDINALS[part["ordinal"]]) or 12 // _UNIT_MONTHS[unit]
-        year = int(part["part_year"])
-        return one(
-            unit, (now.fiscal_year(year) if "part_fiscal" in part else date(year, 1, 1)) + length(index - 1, unit)
-        )
+        year = now.fiscal_year(part["part_fiscal"]) if "part_fiscal" in part else date(int(part["part_year"]), 1, 1)
+        return one(unit, year + length(index - 1, unit))
     if "month" in part:
         day = part.get("day_first") or part.get("day_second")
         return one("day" if day else "month", date(int(part["month_year"]), _MONTHS[part["month"]], int(day or 1)))
-    return one(
-        "year", now.fiscal_year(int(part["fiscal_year"])) if "fiscal_year" in part else date(int(part["year"]), 1, 1)
-    )
+    return one("year", now.fiscal_year(part["fiscal_year"]) if "fiscal_year" in part else date(int(part["year"]), 1, 1))
 
 
 def _in_the_year_of_the_last(match: re.Match[str], now: Calendar) -> Phrase:

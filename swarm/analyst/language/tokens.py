@@ -164,8 +164,9 @@ def read(text: str, now: periods.Calendar | None = None) -> list[Token]:
     found = [(kind, value, *match.span()) for kind, value, pattern in _PATTERNS for match in pattern.finditer(text)]
     if any(kind == "growth" for kind, *_ in found):  # growth means that anyway
         found += [("filler", None, *match.span()) for match in _THE_PERIOD_BEFORE.finditer(text)]
-    dated = periods.spans(text, now or periods.Calendar(date.today()))
+    dated = list(periods.spans(text, now or periods.Calendar(date.today())))
     found += [("period", phrase, start, end) for start, end, phrase in dated]
+    found += [("to", None, *span) for span in periods.dashes(text, dated)]
     found += [("number", _number(match), *match.span()) for match in _NUMBER.finditer(text)]
     found += [("number", _time(match), *match.span()) for match in _CLOCK.finditer(text)]
     found += [("text", match[0][1:-1], *match.span()) for match in QUOTATION.finditer(text)]

@@ -18,6 +18,11 @@ async def refuse_what_is_absent(tools: Tools, understood: Understood, *, trusts_
     tables = understood.named_tables
     if not tables:
         raise Unanswerable(f"No table that you may read has anything on {spelt or 'this'}.")
+    if any(re.match(r"fy(?![a-z])|fiscal", token.text, re.IGNORECASE) for token in unknown):
+        raise Unanswerable(
+            "Which fiscal year? Name one, as in FY2025. For a name such as FY 2024-25, first say when it begins:"
+            " `swarm teach prefer fiscal-year-start April`."
+        )
     for name in (token for token in unknown if token.value):
         if name.text in calendar.month_name:
             raise Unanswerable(f"{name.text} of which year? Add the year to the question.")
