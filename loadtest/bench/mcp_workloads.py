@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
@@ -16,8 +15,6 @@ from mcp.client.stdio import stdio_client
 from loadtest import throwaway
 
 POSTGRES_MCP = "postgres-mcp==0.4.0"
-# Its own list takes an SDK that it cannot run on, and pins a release of its parser that not every mirror has.
-ITS_REQUIREMENTS = ["attrs", "humanize", "instructor", "mcp[cli]<2", "pglast>=7.2,<8", "psycopg[binary,pool]"]
 CALLERS, CALLS_EACH = 100, 10
 
 _SHOP = """
@@ -50,8 +47,7 @@ async def ours(url: str) -> AsyncIterator[Server]:
 
 @contextlib.asynccontextmanager
 async def postgres_mcp(url: str) -> AsyncIterator[Server]:
-    programs = await throwaway.peer_environment("postgres-mcp", ITS_REQUIREMENTS)
-    subprocess.run([programs / "pip", "install", "--no-deps", POSTGRES_MCP], check=True, capture_output=True)
+    programs = await throwaway.peer_environment("postgres-mcp", [POSTGRES_MCP])
     throwaway.use_read_committed(url)
     command = [str(programs / "postgres-mcp"), "--access-mode", "restricted"]
     describe = "get_object_details", {"schema_name": "public", "object_name": "orders"}
