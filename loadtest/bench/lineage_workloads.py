@@ -43,6 +43,7 @@ async def alone(url: str) -> AsyncIterator[Finished]:
 async def crowded(url: str) -> AsyncIterator[Finished]:
     async with alone(url) as finished, await psycopg.AsyncConnection.connect(url, autocommit=True) as admin:
         [(own,)] = await finished.client.db.fetch("SELECT count(*) FROM swarm_journal")
+        await admin.execute("SET default_transaction_isolation = 'read committed'")  # or it holds up the worker
         await admin.execute(_CROWD, [math.ceil(RECORDS / own)])
         await admin.execute("ANALYZE swarm_journal")
         yield finished

@@ -86,7 +86,8 @@ class _Draft:
         self._table = Identifier(user.data_schema, self._name)
 
     async def fill(self, contents: Contents, on_rows: Callable[[int], object]) -> int:
-        send = sending.copy if engine_of(self._db).lets_anyone_copy else sending.insert
+        engine = engine_of(self._db)
+        send = sending.copy if engine.lets_anyone_copy else sending.insert
         rows = 0
 
         def counted() -> Iterator[Batch]:
@@ -100,7 +101,7 @@ class _Draft:
             if contents.columns != columns:  # found out by a try that failed for another reason
                 raise ColumnsChanged
             # A try whose reply was lost may have landed.
-            await connection.execute(SQL("DELETE FROM {} WHERE true").format(self._table))
+            await connection.execute(SQL(engine.start_refilling).format(self._table))
             await send(connection, self._table, columns, counted())
 
         while True:

@@ -1,3 +1,4 @@
+import contextlib
 import gzip
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,6 +12,7 @@ from swarm.db.engines import Postgres
 from swarm.errors import BadInput
 from swarm.loading import tables
 from tests.support.fleet import refusal
+from tests.support.waiting import until
 
 AWKWARD = '城市,"50% ""off"" {}",Größe\n"a\tb\\N\nc",007,1234.50\n\\.,,\n'
 AWKWARD_ROWS = [("a\tb\\N\nc", "007", Decimal("1234.50")), ("\\.", None, None)]
@@ -67,6 +69,24 @@ def test_a_late_change_of_type_and_a_lost_connection_leave_each_row_once(load, s
     loaded = load("code,n\n" + "1,1\n" * 500 + "007,0.5\n", on_rows=on_rows)
     assert sql("SELECT count(*), min(code), sum(n) FROM t") == [(501, "007", Decimal("500.5"))]
     assert loaded.rows == counts[-1] == 501 and counts.count(counts[0]) > 1
+
+
+def test_a_long_load_fails_no_write_to_another_table(load, sql, postgres_only):
+    """So many that PostgreSQL could no longer keep each one's conflicts apart."""
+    sql("SET synchronous_commit = off")
+    sql("CREATE TABLE beats AS SELECT 0 AS beat")
+    has_written = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL"
+    rows = 1_200_000
+
+    def on_rows(count):
+        if count == rows:
+            until(lambda: sql(has_written))
+            for _ in range(3000):
+                with contextlib.suppress(psycopg.errors.SerializationFailure):
+                    sql("UPDATE beats SET beat = beat + 1")
+
+    load("n\n" + "1\n" * rows, on_rows=on_rows)
+    assert sql("SELECT beat FROM beats") == [(3000,)]
 
 
 def test_replacing_keeps_the_readers_and_is_for_them_alone(fleet, load, sql):

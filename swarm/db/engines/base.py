@@ -15,6 +15,7 @@ class Engine(Protocol):
     visible_column: str  # a condition on pg_attribute AS a
     activity: Statements
     lets_anyone_copy: bool  # whether COPY works without an admin's login
+    start_refilling: str  # begins a long transaction that empties the table {}, which nobody else reads
     spread: str  # follows the columns of an index whose new entries would all land at one end
 
     def churn_options(self, table: str) -> list[str]:

@@ -56,6 +56,7 @@ class Cockroach:
     grant_monitoring = "GRANT SYSTEM VIEWACTIVITYREDACTED, VIEWCLUSTERMETADATA TO {}"
     visible_column = "NOT a.attishidden"
     lets_anyone_copy = False
+    start_refilling = "DELETE FROM {} WHERE true"
     spread = "USING HASH"
     activity = Statements(
         may_monitor="SELECT has_system_privilege('VIEWACTIVITY') OR has_system_privilege('VIEWACTIVITYREDACTED')",

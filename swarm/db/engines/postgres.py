@@ -55,6 +55,8 @@ class Postgres:
     grant_monitoring = "GRANT pg_read_all_stats TO {}"
     visible_column = "has_column_privilege(a.attrelid, a.attnum, 'SELECT')"
     lets_anyone_copy = True
+    # While a serializable writer stays open, PostgreSQL comes to fail every update of a busy row, in any table.
+    start_refilling = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; TRUNCATE {}"
     spread = ""
     activity = Statements(
         may_monitor="SELECT pg_has_role('pg_read_all_stats', 'USAGE')",
