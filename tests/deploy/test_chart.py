@@ -187,6 +187,7 @@ def test_the_grace_period_follows_the_drain():
     [
         ({"image": ""}, "Set image"),
         ({"workers": {"replicas": 2}}, "workers"),
+        ({"worker": {"replicas": 30}}, "maxReplicas"),
         ({"worker": {"autoscaling": {"mode": "keda"}}}, "prometheusUrl"),
         ({"ingress": {"enabled": True, "host": "a.example.com"}, "networkPolicy": {"enabled": False}}, "tlsSecret"),
         ({"monitoring": {"enabled": True}}, "networkPolicy.clients"),

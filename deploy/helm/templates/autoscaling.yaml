@@ -1,6 +1,9 @@
 {{- $me := list . "worker" }}
 {{- $worker := .Values.worker }}
 {{- $scaling := $worker.autoscaling }}
+{{- if and (ne $scaling.mode "none") (gt (int $worker.replicas) (int $scaling.maxReplicas)) }}
+{{- fail "Raise worker.autoscaling.maxReplicas to at least worker.replicas." }}
+{{- end }}
 {{- /* Each worker that goes hands its runs to the others, so they go one at a time. */}}
 {{- $behavior := "{scaleDown: {stabilizationWindowSeconds: 300, policies: [{type: Pods, value: 1, periodSeconds: 60}]}}" }}
 {{- if eq $scaling.mode "cpu" }}
