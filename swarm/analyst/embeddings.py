@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from swarm.errors import Unavailable, first_line
+from swarm.analyst import hub
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _FILES = ["*.json", "vocab.txt", "model.safetensors"]
@@ -20,11 +20,7 @@ def download(announce: Callable[[str], object] = lambda line: None) -> str:
     needed = ("model.safetensors", "tokenizer.json", "modules.json", "1_Pooling/config.json")
     if all(isinstance(try_to_load_from_cache(MODEL, name), str) for name in needed):
         return snapshot_download(MODEL, allow_patterns=_FILES, local_files_only=True)
-    announce(f"Downloading {MODEL} (90 MB) from Hugging Face")
-    try:
-        return snapshot_download(MODEL, allow_patterns=_FILES)
-    except Exception as error:  # the hub raises its own, httpx's and the system's
-        raise Unavailable(f"Could not download {MODEL}: {first_line(error)}") from error
+    return str(hub.download(MODEL, _FILES, announce))
 
 
 async def embed(texts: Sequence[str]) -> list[str]:

@@ -66,7 +66,7 @@ class Model:
     def chat(self, max_tokens: int) -> BaseChatModel:
         settings = self.settings
         if not settings.model:
-            raise ModelFailed("No model is configured. Run `swarm up` without --no-model, or set SWARM_MODEL.")
+            raise ModelFailed("No model is configured. Run `swarm up --with-model`, or set SWARM_MODEL.")
         return _chat(settings.model, settings.ollama_host, settings.model_context, max_tokens)
 
     async def _call(self, turns: list[Turn], max_tokens: int, schema: dict[str, Any] | None) -> Any:

@@ -31,7 +31,7 @@ def demo() -> None:
     from swarm.loading import tables
     from swarm.local import sample, stack
 
-    state = stack.up(stack.Options())
+    state = stack.up(stack.Options(with_model=True))
     rows = sample.rows(date.today())
 
     async def work(client: AsyncClient) -> dict[str, Any]:

@@ -119,7 +119,7 @@ def rewind(
                 + ("Since then:" if plan["at_stake"] else "No effect is at stake.")
             )
             for each in plan["at_stake"]:
-                fate = "will be repeated" if each["repeats"] else "will not be repeated"
+                fate = "will be repeated" if each["repeats"] else "will not be repeated unasked"
                 arguments = json.dumps(each["arguments"], ensure_ascii=False)
                 note(f"  {each['kind']} {each['name']} {arguments}: {each['outcome']}, {fate}")
         if not dry_run:

@@ -131,7 +131,7 @@ def export(thread: str, folder: Path) -> None:
 
 
 def _state(item: Item) -> str:
-    if item.decided_by and item.decided_at:
+    if item.decided_at and item.decided_by and item.status != "open":  # a decided item can come back
         return f"{item.status} by {item.decided_by} at {item.decided_at.astimezone():%F %T}"
     return item.status
 

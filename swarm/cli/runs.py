@@ -112,4 +112,6 @@ def _show(details: dict[str, Any], as_json: bool) -> None:
     for part in ("values", "interrupts", "error"):
         if details.get(part):
             print(printable(f"{part}: {json.dumps(details[part], indent=2, ensure_ascii=False)}"))
+    if details["status"] in ("paused", "parked") and not details["error"]:
+        print("It waits for a person. `swarm inbox` shows what for.")
     return None

@@ -29,7 +29,10 @@ class EngineName(StrEnum):
 def up(
     workers: Annotated[int | None, typer.Option(min=0, max=64, help="[default: as last time, or 2]")] = None,
     config: Annotated[Path | None, typer.Option(help="A langgraph.json with your graphs.")] = None,
-    no_model: Annotated[bool, typer.Option("--no-model", help="Start no model, and download none.")] = False,
+    with_model: Annotated[
+        bool | None,
+        typer.Option("--with-model/--no-model", help="Only the analyst needs one. [default: as last time, or with]"),
+    ] = None,
     engine: Annotated[EngineName | None, typer.Option(help="[default: postgres]")] = None,
     nodes: Annotated[int | None, typer.Option(min=1, max=9, help="CockroachDB nodes. [default: 3]")] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Load your graphs again whenever you edit them.")] = False,
@@ -37,7 +40,7 @@ def up(
     """Start a database, a model, the servers and workers in the background. Restarts only what is missing."""
     from swarm.local import stack
 
-    state = stack.up(stack.Options(workers, config, engine and engine.value, nodes, not no_model, reload))
+    state = stack.up(stack.Options(workers, config, engine and engine.value, nodes, with_model, reload))
     print(f"Running: {summary(state)}.")
     print(f"The server is at {stack.written_settings()['SWARM_URL']}. `swarm env` prints your token.")
     print_dashboard_link()

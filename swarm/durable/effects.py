@@ -80,16 +80,18 @@ class _Effect:
         self, site: Site, arguments: inspect.BoundArguments, key: UUID, may_have_happened: bool, send: str = ""
     ) -> bytes:
         attempt, slot = site.attempt, site.slot
+        objection = None
         if (last := attempt.calls.get(slot)) and last.stage == Stage.RESOLVED:
-            if self.durable.accepts(last.json):
+            if not (objection := self.durable.objection(last.json)):
                 return last.json
-            may_have_happened = True  # the result that was given is not of the function's type, so ask again
+            may_have_happened = True  # so ask again
         if may_have_happened:
             if self.reconcile and (found := await functions.call(self.reconcile, str(key))) is not None:
                 return self.durable.dump(found)
             # "Not found" proves nothing: the first request may still be on its way.
             if not self.idempotent:
                 shown = {"effect": slot.name, "key": str(key), "arguments": plain(slot.name, arguments.arguments)}
+                shown |= {"objection": objection} if objection else {}
                 raise pause(site, Wait("effect", slot, shown | {"send": send}), shown)
 
         await attempt.record(slot, Call(Stage.INTENT, json.dumps(str(key)).encode()))

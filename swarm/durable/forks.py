@@ -11,13 +11,12 @@ from swarm.journal.calls import Call, Stage
 from swarm.journal.stakes import Stake
 
 
-def carried_over(site: Site, accepts: Callable[[bytes], bool]) -> Call | None:
+def carried_over(site: Site, object_to: Callable[[bytes], str | None]) -> Call | None:
     """What to record for the call before it goes on, if anything. Raises the pause if a person must decide."""
     attempt, slot = site.attempt, site.slot
     if last := attempt.calls.get(slot):
-        # The result that a person gave is not of the function's type, so ask again.
-        if last.stage == Stage.REUSED and not accepts(last.json) and (stake := attempt.stakes.like(slot)):
-            raise _ask(site, stake)
+        if last.stage == Stage.REUSED and (objection := object_to(last.json)) and (stake := attempt.stakes.like(slot)):
+            raise _ask(site, stake, objection=objection)
         return None
     if stake := attempt.stakes.equal_to(slot):
         if stake.stage == Stage.FAILED:
@@ -29,7 +28,7 @@ def carried_over(site: Site, accepts: Callable[[bytes], bool]) -> Call | None:
     return None
 
 
-def _ask(site: Site, stake: Stake) -> GraphInterrupt:
+def _ask(site: Site, stake: Stake, **more: str) -> GraphInterrupt:
     outcome = (
         {"result": json.loads(stake.json)} if stake.stage in (Stage.DONE, Stage.RESOLVED) else {"outcome": "unknown"}
     )
@@ -37,5 +36,6 @@ def _ask(site: Site, stake: Stake) -> GraphInterrupt:
         "effect": site.slot.name,
         "arguments": site.attempt.calls.shown[site.slot]["arguments"],
         "old_branch": {"arguments": stake.arguments, **outcome},
+        **more,
     }
     return pause(site, Wait("effect", site.slot, shown | {"send": "fork"}), shown)

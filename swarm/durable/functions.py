@@ -55,12 +55,15 @@ class Durable:
     def dump(self, result: Any) -> bytes:
         return self._result_type.dump_json(result, warnings=False, fallback=repr)
 
-    def accepts(self, json: bytes) -> bool:
+    def objection(self, json: bytes) -> str | None:
+        """Why a result that a person gave is not of the function's type, if it is not."""
         try:
             self._result_type.validate_json(json)
-        except ValidationError:
-            return False
-        return True
+        except ValidationError as error:
+            fault = error.errors()[0]
+            reason = ": ".join([*map(str, fault["loc"]), fault["msg"]])
+            return f"The result that was given is not what {self.name} returns. {reason}."
+        return None
 
     def wrap(self, protocol: Protocol) -> Callable[..., Any]:
         def begin(args: Any, kwargs: Any) -> tuple[Site, inspect.BoundArguments]:
@@ -74,7 +77,7 @@ class Durable:
         async def in_turn(site: Site, arguments: inspect.BoundArguments) -> bytes:
             # A try whose caller gave up on it may still be under way. The next one waits, and gets its outcome.
             async with site.attempt.locks[site.slot]:
-                if carried := carried_over(site, self.accepts):
+                if carried := carried_over(site, self.objection):
                     await site.attempt.record(site.slot, carried)
                 last = site.attempt.calls.get(site.slot)
                 return last.json if last and last.stage == Stage.REUSED else await protocol(site, arguments)

@@ -51,7 +51,7 @@ def delegate(graph: str, inputs: Iterable[Any], *, retries: int = 0, timeout: fl
     if not inputs:
         return []
     site = locate("delegate", f"delegate to {graph}", inputs)
-    call = carried_over(site, lambda answer: isinstance(json.loads(answer), list)) or site.attempt.calls.get(site.slot)
+    call = carried_over(site, _unless_a_list) or site.attempt.calls.get(site.slot)
     if call and call.stage != Stage.CLEARED:
         if call.stage == Stage.FAILED:
             raise ChildFailed(json.loads(call.json))
@@ -67,3 +67,7 @@ def delegate(graph: str, inputs: Iterable[Any], *, retries: int = 0, timeout: fl
 def _limit_size(value: Any, limit: int, what: str) -> None:
     if len(json.dumps(value)) > limit:
         raise TooLarge(f"{what} is at most {limit >> 20} MiB of JSON.")
+
+
+def _unless_a_list(answer: bytes) -> str | None:
+    return None if isinstance(json.loads(answer), list) else "Give a list, with a result for each child."

@@ -2,13 +2,13 @@
 
 import json
 import sys
-from pathlib import Path
 
 import httpx
 import ollama
 from filelock import FileLock
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
+from swarm.analyst import hub
 from swarm.analyst.model_names import DEFAULT, STAND_BY, ollama_tag
 from swarm.errors import Unavailable, first_line
 from swarm.local import programs
@@ -96,14 +96,9 @@ def _pull(client: ollama.Client, tag: str) -> None:
 
 
 def _import(client: ollama.Client, repository: str, tag: str) -> None:
-    from huggingface_hub import snapshot_download
-
-    planned = snapshot_download(repository, allow_patterns=_WEIGHTS, ignore_patterns="*/*", dry_run=True)
-    if size := sum(file.file_size or 0 for file in planned if file.will_download):
-        say(f"Downloading {repository} ({size / 1e9:.1f} GB) from Hugging Face")
-    folder = Path(snapshot_download(repository, allow_patterns=_WEIGHTS, ignore_patterns="*/*"))
+    folder = hub.download(repository, _WEIGHTS, say, skip="*/*")
     say(f"Importing {repository} into Ollama, which takes a minute or two")
-    files = {file.filename: client.create_blob(folder / file.filename) for file in planned}
+    files = {file.name: client.create_blob(file) for pattern in _WEIGHTS for file in folder.glob(pattern)}
     chatml = "<|im_start|>" in str(json.loads((folder / "tokenizer_config.json").read_bytes()).get("chat_template"))
     client.create(
         tag,

@@ -41,7 +41,7 @@ class Options:
     config: Path | None = None
     engine: str | None = None
     nodes: int | None = None
-    with_model: bool = True
+    with_model: bool | None = None
     reload: bool = False
 
 
@@ -54,7 +54,7 @@ def up(options: Options) -> State:
         env = asyncio.run(_provision(state, admin_url, given))
         if state.engine == "cockroach" and not state.own_database_url:
             env |= cockroach.health_settings(state)
-        if options.with_model:
+        if state.with_model:
             env |= models.provide(state, processes, given.model, given.ollama_host)
             embeddings.download(announce=say)
         elif given.model:
@@ -132,6 +132,8 @@ def _configured(existing: State | None, options: Options, given: Settings) -> St
         state.own_database_url = given.database_url
     if options.workers is not None:
         state.workers = options.workers
+    if options.with_model is not None:
+        state.with_model = options.with_model
     if options.config:
         Project.read(options.config)
         state.config = options.config.resolve()

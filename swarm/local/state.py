@@ -30,6 +30,7 @@ class State(BaseModel):
     config: Path | None = None
     own_database_url: str | None = None  # the user's, in place of one that we run
     admin_url: str | None = None
+    with_model: bool = True
     model: str | None = None
     login: str | None = None
     ports: dict[str, int] = {}

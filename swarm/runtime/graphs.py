@@ -7,7 +7,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from enum import Enum
 from pathlib import Path
 from types import ModuleType
@@ -35,6 +35,7 @@ class Application:
     serde: SerializerProtocol
     store_index: Any = None
     store_ttl: Any = None
+    descriptions: Mapping[str, str | None] = field(default_factory=dict)
 
     @classmethod
     def load(cls, project: Project, built_in: dict[str, str]) -> Application:
@@ -44,7 +45,7 @@ class Application:
             index = index | {"embed": _load("store.index.embed", index["embed"], project.folder)}
         serde = JsonPlusSerializer(**project.checkpointer.serde.model_dump())
         own_classes = _data_classes_in(project.folder) if project.graphs else []
-        return cls(graphs, serde.with_msgpack_allowlist(own_classes), index, project.store.ttl)
+        return cls(graphs, serde.with_msgpack_allowlist(own_classes), index, project.store.ttl, project.descriptions)
 
 
 def _data_classes_in(folder: Path) -> list[type]:

@@ -104,4 +104,8 @@ class Inbox:
 
     async def _fetch(self, sql: str, **params: object) -> list[Item]:
         rows = await self.db.fetch(sql, {"tenant": self.user.tenant, **params})
-        return [Item._make([*row, json.loads(request), json.loads(answer or "null")]) for *row, request, answer in rows]
+        items = [Item._make([*row, json.loads(asked), json.loads(answer or "null")]) for *row, asked, answer in rows]
+        for item in items:
+            if item.kind == "effect":
+                del item.request["send"]  # only tells the worker which try a clearance is for
+        return items

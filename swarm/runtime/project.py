@@ -31,6 +31,7 @@ class _Store(BaseModel, extra="forbid"):
 
 class _Described(BaseModel):
     path: str
+    description: str | None = None
 
 
 class Project(BaseModel):
@@ -63,6 +64,10 @@ class Project(BaseModel):
     @property
     def targets(self) -> dict[str, str]:
         return {name: graph if isinstance(graph, str) else graph.path for name, graph in self.graphs.items()}
+
+    @property
+    def descriptions(self) -> dict[str, str | None]:
+        return {name: graph.description for name, graph in self.graphs.items() if not isinstance(graph, str)}
 
     def activate(self) -> None:
         """Put the project's variables in the environment, and its folders on the import path."""

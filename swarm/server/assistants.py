@@ -71,11 +71,6 @@ def _encoded(body: Json) -> str:
     return to_json(body).decode()
 
 
-def _of_graph(graph: str) -> Assistant:
-    body: Json = {"graph_id": graph, "name": graph, "description": None, "config": {}, "context": {}}
-    return Assistant(id_of_graph(graph), None, 1, body | {"metadata": {"created_by": "system"}})
-
-
 class Assistants:
     """A tenant's users all see and use them. Only its owner, or an operator, changes one."""
 
@@ -85,20 +80,20 @@ class Assistants:
     async def get(self, name_or_id: str) -> Assistant:
         graphs = self._who.services.graphs
         if name_or_id in graphs:
-            return _of_graph(name_or_id)
+            return self._of_graph(name_or_id)
         try:
             assistant_id = UUID(name_or_id)
         except ValueError:
             raise NotFound(f"There is no graph {name_or_id!r}. This server has: {', '.join(graphs)}.") from None
         for graph in graphs:
             if id_of_graph(graph) == assistant_id:
-                return _of_graph(graph)
+                return self._of_graph(graph)
         for found in await self._saved(f"{_CURRENT} AND assistant_id = %(id)s", assistant_id):
             return found
         raise NotFound(f"There is no assistant {assistant_id}.")
 
     async def all(self) -> list[Assistant]:
-        return [*map(_of_graph, self._who.services.graphs), *await self._saved(_CURRENT, None)]
+        return [*map(self._of_graph, self._who.services.graphs), *await self._saved(_CURRENT, None)]
 
     async def create(self, assistant_id: UUID, body: Json, *, may_exist: bool) -> Assistant:
         who = self._who
@@ -153,6 +148,11 @@ class Assistants:
             raise Conflict(f"The assistant of the graph {assistant.graph!r} cannot be changed. Create one of your own.")
         self._who.user.require_control(assistant.owner, f"Assistant {name_or_id}")
         return assistant
+
+    def _of_graph(self, graph: str) -> Assistant:
+        body: Json = {"graph_id": graph, "name": graph, "description": self._who.services.descriptions.get(graph)}
+        defaults = {"config": {}, "context": {}, "metadata": {"created_by": "system"}}
+        return Assistant(id_of_graph(graph), None, 1, body | defaults)
 
     async def _saved(self, query: str, assistant_id: UUID | None) -> list[Assistant]:
         rows = await self._who.db.fetch(query, self._params(assistant_id))

@@ -44,6 +44,7 @@ class Services:
         self.graphs = with_saver(application.graphs, self.saver)
         for graph in self.graphs.values():
             graph.store = self.store
+        self.descriptions = application.descriptions
         self.is_stopping = False
 
     def graph(self, name: str) -> Graph:

@@ -20,5 +20,5 @@ def test_a_durable_function_may_name_a_later_class_and_one_that_only_a_type_chec
         amount: int
 
     assert list(wrapper.__annotations__) == ["amount", "return"]
-    assert durable.accepts(b'{"amount": 2}')
-    assert not durable.accepts(b'"paid"')
+    assert durable.objection(b'{"amount": 2}') is None
+    assert "pay returns. amount: Field required" in durable.objection(b"{}")

@@ -88,6 +88,16 @@ def test_per_is_freed_by_a_refusal_and_not_by_an_unknown_outcome(staffed):
     assert staffed.count("sent flaky") == 1
 
 
+def test_a_result_of_the_wrong_type_comes_back_with_the_reason(staffed):
+    [item] = staffed.asked(run_id := staffed.play([["send", "flaky"]]))
+    assert list(item.request) == ["effect", "key", "arguments"]
+    staffed.call(staffed.desk.resolve(item.id, performed=True, result={"txet": "by hand"}))
+    [item] = staffed.asked(run_id)
+    assert "text: Field required" in item.request["objection"]
+    staffed.call(staffed.desk.resolve(item.id, performed=True, result={"text": "by hand"}))
+    assert (staffed.log(run_id), staffed.count("sent flaky")) == (["by hand"], 1)
+
+
 def test_a_runs_own_refusal_does_not_clear_anothers_send(staffed):
     refused, _ = staffed.finish(staffed.play([["send_once", "declined, then flaky"]]))
     [unknown] = staffed.asked(staffed.play([["send_once", "declined, then flaky"]]))

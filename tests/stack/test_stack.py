@@ -57,7 +57,7 @@ def test_the_life_of_a_stack(home, tmp_path):
 
     os.kill(before["workers"][0]["pid"], signal.SIGKILL)
     until(lambda: home.json("status")["dead"] == ["worker-1"])
-    home.swarm("up", "--no-model", env=env)
+    home.swarm("up", env=env)
     after = home.json("status")
     assert after["services"] == before["services"]
     assert before["workers"][1] in after["workers"] and len(after["workers"]) == 2
@@ -86,7 +86,7 @@ def test_the_server_users_and_reloading(home, tmp_path):
         return until(lambda: text in home.swarm("logs", "reloader").stdout, seconds=120)
 
     write("old")
-    (tmp_path / "langgraph.json").write_text('{"graphs": {"agent": "./agent.py:graph"}}')
+    (tmp_path / "langgraph.json").write_text('{"graphs": {"agent": {"path": "./agent.py:graph", "description": "Hi"}}}')
     home.swarm("up", "--no-model", "--workers", "1", "--config", tmp_path / "langgraph.json", "--reload")
     token = home.json("user", "add", "ada", "--tenant", "acme")["token"]
     with get_sync_client(url=exported(home)["SWARM_URL"], api_key=token) as sdk:
@@ -97,6 +97,7 @@ def test_the_server_users_and_reloading(home, tmp_path):
         reloader_says("Reloaded.")
         assert sdk.runs.wait(None, "agent", input={}) == {"said": "newer"}
         assert "newer" in str(sdk.assistants.get_graph("agent"))
+        assert [each["description"] for each in sdk.assistants.search(graph_id="agent")] == ["Hi"]
 
 
 def test_the_users_own_database_and_ollama_are_used_as_they_are(home, url, sql):
