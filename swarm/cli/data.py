@@ -1,4 +1,4 @@
-"""A user's own data: `swarm load` and `swarm sql`."""
+"""A user's own data: `swarm load`, `unload` and `sql`."""
 
 import atexit
 import contextlib
@@ -8,12 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from swarm.cli.connecting import with_client
 from swarm.cli.output import JsonFlag, note, print_json, print_table, printable
 from swarm.errors import BadInput
+
+if TYPE_CHECKING:
+    from swarm.client import AsyncClient
 
 commands = typer.Typer()
 
@@ -53,6 +57,7 @@ def load(
     from swarm.db.users import User, user_of_token
     from swarm.loading import files, tables
     from swarm.loading.contents import Options
+    from swarm.local import sample
     from swarm.settings import Settings
 
     if not file.is_file():
@@ -70,6 +75,8 @@ def load(
         with _row_counter(file.name) as show:
             loaded = await tables.load(db, user, name, file, options, replace=replace, on_rows=show)
         columns = ", ".join(f"{column.name} ({column.type.lower()})" for column in loaded.columns)
+        if await tables.comment_on(db, user, sample.TABLE) == sample.LABEL:
+            note(f"The demo's made-up table may answer your questions too. To remove it: swarm unload {sample.TABLE}")
         return "\n".join([f"Loaded {loaded.rows:,} rows into {name}: {columns}.", *loaded.notes])
 
     async def work() -> str:
@@ -80,6 +87,21 @@ def load(
             return await (add_notes if files.is_notes(file, options) else add_table)(db, user)
 
     print(printable(asyncio.run(work())))
+
+
+@commands.command()
+def unload(table: str, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
+    """Delete a table and its rows."""
+    from swarm.loading import tables
+
+    async def work(client: AsyncClient) -> None:
+        client.user.require(*_ROLES_THAT_LOAD)
+        await tables.unload(client.db, client.user, table)
+
+    if not yes:
+        typer.confirm(printable(f"Delete the table {table!r} and its rows, for good?"), abort=True, err=True)
+    with_client(work)
+    print(printable(f"Deleted {table}."))
 
 
 @commands.command()

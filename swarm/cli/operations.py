@@ -24,6 +24,8 @@ _WHAT_TO_DO = {
     "approval": "To decide an approval: `swarm approve ID` or `swarm reject ID`.",
     "effect": "To settle an effect, check with its provider. Then `swarm resolve ID --result JSON` goes on without"
     " sending it, and `swarm resolve ID --not-performed` sends it.",
+    "rewind": "An effect with an `old_branch` was already sent before a rewind. `swarm resolve ID --result JSON` skips"
+    " the new call, and `swarm resolve ID --not-performed` sends it as well, a second time.",
 }
 
 commands = typer.Typer()
@@ -47,7 +49,7 @@ def inbox(
         ["id", "kind", "graph", "thread", "status", "request"],
         [(i.id, i.kind, i.graph, i.thread_id, _state(i), json.dumps(i.request, ensure_ascii=False)) for i in items],
     )
-    for kind in sorted({item.kind for item in items if item.status == "open"}):
+    for kind in sorted({_kind_of(item) for item in items if item.status == "open"}):
         print(_WHAT_TO_DO[kind])
     return None
 
@@ -128,6 +130,10 @@ def export(thread: str, folder: Path) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8", errors="replace")
     print(f"Wrote {len(files)} files into {folder}.")
+
+
+def _kind_of(item: Item) -> str:
+    return "rewind" if item.kind == "effect" and "old_branch" in item.request else item.kind
 
 
 def _state(item: Item) -> str:

@@ -13,12 +13,13 @@ from psycopg.sql import SQL, Composable, Identifier, Literal
 from swarm.db.database import Connection, Database
 from swarm.db.engines import engine_of
 from swarm.db.users import User
-from swarm.errors import BadInput, TooLarge
+from swarm.errors import BadInput, NotFound, TooLarge
 from swarm.loading import sending
 from swarm.loading.contents import MAX_COLUMNS, Batch, Column, ColumnsChanged, Contents, Options
 from swarm.loading.files import read_table
 
 MAX_NAME_BYTES = 63
+_RESERVED = ("swarm_", "pg_")
 _LONGEST_LOAD_SECONDS = 24 * 3600
 
 _FIND = """
@@ -56,7 +57,7 @@ async def load(
     on_rows: Callable[[int], object] = lambda count: None,
 ) -> Loaded:
     """`on_rows` is told how many rows have been sent so far."""
-    if not 0 < len(name.encode()) <= MAX_NAME_BYTES or name.lower().startswith(("swarm_", "pg_")):
+    if not 0 < len(name.encode()) <= MAX_NAME_BYTES or name.lower().startswith(_RESERVED):
         raise BadInput(f"A table's name is up to 63 bytes and does not begin with swarm_ or pg_, unlike {name!r}.")
     for _, may_read in await db.fetch(_FIND, [user.login, user.data_schema, name]):
         if not may_read:
@@ -74,6 +75,20 @@ async def load(
         finally:
             await draft.discard()
     return Loaded(rows, contents.columns, contents.notes)
+
+
+async def unload(db: Database, user: User, name: str) -> None:
+    """Whoever may replace a table may remove it."""
+    found = await db.fetch(_FIND, [user.login, user.data_schema, name])
+    if not (found and found[0][1]) or name.lower().startswith(_RESERVED):
+        raise NotFound(f"There is no table {name!r} that you may read.")
+    drop = SQL("DROP TABLE IF EXISTS {}").format(Identifier(user.data_schema, name))
+    try:
+        await db.run(lambda connection: connection.execute(drop))
+    except psycopg.errors.DependentObjectsStillExist:
+        raise BadInput(f"The table {name!r} stays, because a view or a foreign key uses it.") from None
+    except psycopg.errors.InsufficientPrivilege, psycopg.errors.WrongObjectType:
+        raise BadInput(f"{name!r} is a view, or another login's table. Ask its owner to remove it.") from None
 
 
 class _Draft:

@@ -105,6 +105,11 @@ def test_a_plan_never_drops_part_of_a_question(shop, model, question):
             "'highest'",
         ),
         ("What is the typical freight in 2024?", "SELECT avg(freight) FROM shop.orders", "leaves out '2024'"),
+        (
+            "What is the typical freight in May 2024?",
+            "SELECT avg(freight) FROM shop.orders WHERE extract(year FROM order_date) = 2024",
+            "leaves out 'May 2024'",
+        ),
     ],
 )
 def test_a_query_that_runs_but_misses_the_question_gives_no_rows(shop, model, question, sql, objection):

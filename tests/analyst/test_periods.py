@@ -23,6 +23,8 @@ TWO_FIGURES = "What is the average unit price and total quantity for each item i
         ("the difference between March and February 2026", ["March 2026", "February 2026"]),
         ("March 1 to March 15, 2026", ["2026-03-01", "2026-03-15"]),
         ("Q1 and Q2 2026", ["2026-01-01 to 2026-03-31", "2026-04-01 to 2026-06-30"]),
+        ("1-15 March 2026", ["2026-03-01 to 2026-03-15"]),
+        ("March 2nd - 9th, 2026", ["2026-03-02 to 2026-03-09"]),
         ("February 30 and March 2, 2026", ["2026-03-02"]),
     ],
 )

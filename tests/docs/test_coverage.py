@@ -58,7 +58,10 @@ def test_swarm_has_each_command_and_option():
         while hasattr(command, "get_command") and words and not words[0].startswith("-"):
             command = command.get_command(None, words.pop(0))
             assert command, f"swarm {line}"
-        options = {"--help", *(option for parameter in command.params for option in parameter.opts)}
+        options = {
+            "--help",
+            *(option for parameter in command.params for option in [*parameter.opts, *parameter.secondary_opts]),
+        }
         assert {word for word in words if re.match(r"--?[a-z]", word)} <= options, f"swarm {line}"
 
 

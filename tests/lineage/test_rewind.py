@@ -120,6 +120,7 @@ def test_other_arguments_park_the_run_and_show_both(lab, client, is_performed):
     [item] = lab.asked(fork)
     assert (item.request["arguments"], item.request["old_branch"]["arguments"]) == ({"text": "10"}, {"text": "100"})
     assert lab.count("sent 10") == 0
+    assert "a second time" in lab.swarm("inbox").stdout
     client.resolve(item.id, performed=True, result="no receipt")
     assert "not what send returns" in lab.asked(fork)[0].request["objection"]
     client.resolve(item.id, performed=is_performed, result={"text": "by hand"} if is_performed else None)

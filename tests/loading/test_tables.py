@@ -11,6 +11,7 @@ import pytest
 from swarm.db.engines import Postgres
 from swarm.errors import BadInput
 from swarm.loading import tables
+from swarm.local import sample
 from tests.support.fleet import refusal
 from tests.support.waiting import until
 
@@ -42,6 +43,23 @@ def test_swarm_load(fleet, sql, tmp_path):
     approver = {"SWARM_TOKEN": fleet.add_user("approver", roles=["approve"])[0]}
     assert "role ask" in refusal("load", file, "--table", "other", env=fleet.env | approver)
     assert "no file" in refusal("load", tmp_path / "gone.csv", env=fleet.env)
+
+
+def test_unloading_asks_first_and_is_for_the_tables_readers(fleet, load, sql):
+    load("a\nx\n")
+    colleague = {"SWARM_TOKEN": fleet.add_user("colleague")[0]}
+    assert "no table 't'" in refusal("unload", "t", "--yes", env=fleet.env | colleague)
+    assert "no table" in refusal("unload", "swarm_journal", "--yes", env=fleet.env)
+    assert fleet.swarm("unload", "t", input="n\n", check=False).returncode == 1
+    assert sql("SELECT a FROM t") == [("x",)]
+    fleet.swarm("unload", "t", input="y\n")
+    assert sql("SELECT tablename FROM pg_tables WHERE tablename = 't'") == []
+
+
+def test_a_load_says_how_to_remove_the_demos_table(fleet, tmp_path):
+    (tmp_path / "mine.csv").write_text("a\nx\n")
+    fleet.call(tables.load(fleet.db, fleet.runs.user, sample.TABLE, tmp_path / "mine.csv", comment=sample.LABEL))
+    assert f"swarm unload {sample.TABLE}" in fleet.swarm("load", tmp_path / "mine.csv").stderr
 
 
 @pytest.mark.usefixtures("either_way", "small_blocks")

@@ -98,6 +98,7 @@ COMMANDS = {
     "vault export": ("{thread_id} {folder}/vault", REFUSED),
     "sql": ("TABLE/**/public.confidential", REFUSED),
     "load": ("{folder}/confidential.csv --replace", OWN),
+    "unload": ("public.confidential --yes", REFUSED),
     "memory search": (SECRET, OWN),
     "ask": ("How/many/rows/in/confidential? --reuse", REFUSED),
     **{f"teach {verb}": (given, OWN) for verb, given in [("define", "a b"), ("prefer", "currency EUR"), ("list", "")]},

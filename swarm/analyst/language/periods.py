@@ -27,12 +27,14 @@ _UNIT = "day|week|month|quarter|year"
 _BACK = r"past|last|previous|preceding|prior|trailing|latest|most\ recent|recent"
 _YEAR = r"(?:19|20)\d\d"
 _DASH = r"\s*[-\N{EN DASH}]\s*"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DAYS = rf"{_DAY}(?:{_DASH}{_DAY})?"
 _FISCAL = r"(?:fiscal|financial)\s+(?:year\s+)?|fy\s?"
 _FISCAL_YEAR = rf"{_YEAR}(?:(?:{_DASH}|/)(?:19|20)?\d\d)?"
 _MONTH = "|".join(_MONTHS)
 _OF_YEAR = r"(?:\s+(?:of|in))?,?\s+(?:the\s+year\s+)?"
 # As in "February, March and April 2026", where one year serves them all.
-_YEARLESS = rf"[qh][1-4]|(?:{_MONTH})\.?(?:\s+\d\d?(?:st|nd|rd|th)?)?|\d\d?(?:st|nd|rd|th)?\s+(?:{_MONTH})"
+_YEARLESS = rf"[qh][1-4]|(?:{_MONTH})\.?(?:\s+{_DAY})?|{_DAY}\s+(?:{_MONTH})"
 _JOINER = rf"{_DASH}|,\s*|,?\s+(?:and|or|to|through|until|vs\.?|versus|compared\s+(?:to|with))\s+(?:in\s+)?"
 _ONWARDS = re.compile(rf"{_DASH}|\s+(?:to|through|until)\b", re.IGNORECASE)
 _CONTRAST = re.compile(r"\b(?:compar|differ|ratio\b)", re.IGNORECASE)
@@ -57,8 +59,8 @@ _PHRASE = re.compile(
       | (?P<to_date>year[- ]to[- ]date|ytd)
       | (?P<day>today|yesterday)
       | (?P<iso>{_YEAR}-\d\d-\d\d)
-      | (?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\s+(?:of\s+)?)?(?P<month>{_MONTH})\.?
-        (?:\s+(?P<day_second>\d\d?)(?:st|nd|rd|th)?)?{_OF_YEAR}(?P<month_year>{_YEAR})
+      | (?:(?P<days_first>{_DAYS})\s+(?:of\s+)?)?(?P<month>{_MONTH})\.?
+        (?:\s+(?P<days_second>{_DAYS}))?{_OF_YEAR}(?P<month_year>{_YEAR})
       | (?P<opening>{_YEARLESS})
         (?=(?:(?:{_JOINER})(?P<closing>{_YEARLESS})){{1,11}}{_OF_YEAR}(?P<closing_year>{_YEAR})\b)
       | (?:{_FISCAL})(?P<fiscal_year>{_FISCAL_YEAR})
@@ -190,8 +192,13 @@ def _phrase(part: dict[str, str], now: Calendar) -> Phrase:
         year = now.fiscal_year(part["part_fiscal"]) if "part_fiscal" in part else date(int(part["part_year"]), 1, 1)
         return one(unit, year + length(index - 1, unit))
     if "month" in part:
-        day = part.get("day_first") or part.get("day_second")
-        return one("day" if day else "month", date(int(part["month_year"]), _MONTHS[part["month"]], int(day or 1)))
+        month = date(int(part["month_year"]), _MONTHS[part["month"]], 1)
+        days = [
+            month.replace(day=int(n)) for n in re.findall(r"\d+", part.get("days_first") or part.get("days_second", ""))
+        ]
+        if days != sorted(days):
+            raise ValueError("it ends before it begins")
+        return between(days[0], days[-1] + DAY) if days else one("month", month)
     return one("year", now.fiscal_year(part["fiscal_year"]) if "fiscal_year" in part else date(int(part["year"]), 1, 1))
 
 

@@ -14,6 +14,7 @@ from swarm.analyst.planning import (
     implied,
     joins,
     membership,
+    plurals,
     ranking,
     relations,
     timing,
@@ -22,7 +23,7 @@ from swarm.analyst.planning import (
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.grammar import Reading, is_dated_verb, is_quantity, require, tables_named_by
 from swarm.analyst.planning.matching import revenue_of
-from swarm.analyst.planning.parts import Parts, gather, needs_groups, totals_compared
+from swarm.analyst.planning.parts import Parts, gather, needs_groups, require_no_stray_group, totals_compared
 from swarm.analyst.planning.plan import Expression, Plan, Test, find, tables_of
 
 _PUNCTUATION = ("ask", "and", "stop", "by", "to", "each", "distinct", "both", "open", "close", "filler")
@@ -67,10 +68,12 @@ def _reduce(reading: Reading) -> None:
     relations.follow_own_keys(reading)
     timing.join_periods(reading)
     reading.rewrite("number grain moving", lambda r, size, unit, mean: [replace(mean, value=int(size.value)), unit])
+    plurals.count(reading)
     figures.make(reading)
     reading.take("filler")
     conditions.of_figures(reading)
     timing.pool_periods(reading)
+    plurals.set_aside(reading)
     if reading.all("ratio", "share", "rate"):
         timing.make_conditions(reading, reading.tables[0])
         membership.make_conditions(reading)
@@ -111,6 +114,7 @@ def _listed(reading: Reading, parts: Parts, subject: Table) -> Plan:
 
 
 def _grouped(reading: Reading, parts: Parts, growth: p.Growth | None, periods: list[Token]) -> Plan:
+    require_no_stray_group(reading, parts)
     order, totals = parts.order, totals_compared(reading, parts)
     having = [test for test in parts.conditions if p.is_aggregated(test)]
     where = [test for test in parts.conditions if test not in having and test not in totals]
@@ -172,7 +176,10 @@ def _grouped(reading: Reading, parts: Parts, growth: p.Growth | None, periods: l
         within=within if order.is_ranking else (),
         counts_its_rows=counts_its_rows,
     )
-    return order.apply(replace(plan, keeps_empty_groups=_keeps_empty_groups(reading, plan, order)))
+    plan = replace(plan, keeps_empty_groups=_keeps_empty_groups(reading, plan, order))
+    if order.is_ranking and order.direction == "lowest" and parts.conditions and not plan.keeps_empty_groups:
+        reading.notes += ["Any that have no matching row at all are not in the ranking."] * p.adds_up(key or amounts[0])
+    return order.apply(plan)
 
 
 def _count_the_groups(reading: Reading, parts: Parts, amounts: list[Expression], having: list[p.Condition]) -> bool:

@@ -13,7 +13,7 @@ from swarm.analyst.planning.grammar import Reading, column_of, is_quantity, merg
 from swarm.analyst.planning.plan import Aggregate, Either, Not, Overall, Test, find, tables_of
 
 QUALIFIED = 0.8  # what a reading gains when the question says what kind of thing a value is
-_LEAVES_OUT = re.compile(r"ex|other|apart|without|outside|besides|not\s+(?:includ|count)ing", re.IGNORECASE)
+_LEAVES_OUT = re.compile(r"ex|other|apart|ignor|without|outside|besides|not\s+(?:includ|count)ing", re.IGNORECASE)
 
 
 def of_rows(reading: Reading) -> None:
@@ -30,6 +30,7 @@ def of_rows(reading: Reading) -> None:
     reading.rewrite("text column", _inside)
     reading.rewrite("sign column|column sign", _signed)
     reading.rewrite("column", _flag)
+    reading.rewrite("not condition", _without)
 
 
 def of_figures(reading: Reading) -> None:
@@ -116,6 +117,19 @@ def _flag(reading: Reading, token: Token) -> Token | None:
     if not (column and column.is_flag) or reading.before(token).kind in ("each", "by"):
         return None
     return merged("condition", Test(column, "=", (column.flag(True),)), token)
+
+
+def _without(reading: Reading, negation: Token, condition: Token) -> list[Token] | None:
+    """ "Revenue by country without open orders" leaves those out, whereas "countries without open orders" have none."""
+    previous = reading.before(negation, "period")
+    is_of_a_figure = is_quantity(previous) or (
+        previous in reading.tokens and reading.before(previous).kind in ("by", "each")
+    )
+    return (
+        [replace(negation, text="excluding"), condition]
+        if negation.text.lower() == "without" and is_of_a_figure
+        else None
+    )
 
 
 def _test(subject: Token, operator: str, number: Token) -> Test:
@@ -222,7 +236,7 @@ def _negated(reading: Reading, negation: Token, condition: Token) -> Token | Non
     # In "no cancelled orders", it is the orders that there are none of.
     following = reading.after(condition)
     is_attribute = following.kind == "table" and not reading.gap(condition, following)
-    if is_attribute and not negation.text.lower().startswith(("non", "ex", "other", "apart")):
+    if is_attribute and not negation.text.lower().startswith(("non", "ex", "other", "apart", "not ", "ignor")):
         return None
     require(not isinstance(reading.after(condition, "and", "or").value, Test) or following.kind != "or", "two meanings")
     return merged("condition", Not(condition.value), negation, condition)

@@ -260,7 +260,8 @@ def _per(reading: Reading, figure: Token, each: Token, unit: Token) -> list[Toke
         return None
     if unit.value is average.table and implied.has_a_row_each(unit.value):
         return [figure]
-    is_a_thing = unit.kind != "column" or getattr(unit.value, "is_identifier", False)
+    column = column_of(unit)
+    is_a_thing = unit.kind != "column" or (column and (column.is_identifier or column.concept == "customer"))
     if not (is_a_thing and implied.is_additive(average.operand)):
         return None
     return [replace(figure, value=_divided(reading, replace(average, function="sum"), unit))]

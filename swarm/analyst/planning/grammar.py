@@ -85,6 +85,10 @@ def is_quantity(token: Token) -> bool:
     return token.kind == "figure" or (token.kind == "column" and getattr(token.value, "is_measure", True))
 
 
+def is_plural(token: Token) -> bool:
+    return bool(re.search(r"(?<![su'])s$|people", token.text, re.IGNORECASE))
+
+
 def column_of(token: Token) -> Column | None:
     return token.value if token.kind == "column" and isinstance(token.value, Column) else None
 

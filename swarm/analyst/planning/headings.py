@@ -59,6 +59,8 @@ def _period_of(column: Expression) -> str:
 
 
 def _plural(noun: str) -> str:
+    if noun[-1].isdigit():  # a table such as `export_2026`
+        return "rows"
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
         return noun[:-1] + "ies"
     return noun + "es" if noun.endswith(("ss", "us", "ch", "sh", "x")) else noun.removesuffix("s") + "s"

@@ -18,6 +18,8 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
     is_inverted = " of " in text.lower()  # "type of food" is `food_type`, but "names of cities" two phrases
     if text == table.name:
         yield "table", table, -0.1
+    elif text.isdigit() and table.dates:
+        pass  # a year, even if the table is `sales_2026`
     elif not is_inverted and (cost := _table_cost(said, table.words)) is not None:
         yield "table", table, cost
     for column in table.columns:
@@ -28,6 +30,8 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
         cost = _column_cost(said, column.words, column.core, () if is_inverted else table.words)
         if cost and vocab.concept(said[-1]) in vocab.MEASURES and not column.is_measure:
             continue  # "billings" are not `billing_city`
+        if cost and cost >= OTHER_PART and column.is_time and said[-1].endswith("s"):
+            continue  # "orders" are not `order_date`
         if cost and cost > SYNONYM + 0.1 and {vocab.concept(said[-1]), column.concept} == {"quantity", "price"}:
             continue  # a quantity is no `unit_price`
         if text == column.name:
@@ -82,7 +86,7 @@ def _column_cost(phrase: Words, name: Words, core: Words, table: Words) -> float
         return _column_cost(phrase[:-1], name, core, table)  # the "country name" is the country
     if name == ("day",) and list(map(stem, phrase)) == ["day", "week"]:
         return 0
-    if phrase[0] in ("is", "has", "number", "count") or (phrase[0] in vocab.TALLY and len(phrase) == 1):
+    if phrase[0] in ("is", "has", "no", "number", "count") or (phrase[0] in vocab.TALLY and len(phrase) == 1):
         return None
     for key, cost in ((stem, 0.0), (vocab.sense, SYNONYM)):
         said, own, needed, of_table = (set(map(key, each)) for each in (phrase, name, core, table))

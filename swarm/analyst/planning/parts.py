@@ -7,11 +7,12 @@ from swarm.analyst.data.catalog import Column
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied, joins
-from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_quantity, require
+from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_plural, is_quantity, require
 from swarm.analyst.planning.plan import Aggregate, Condition, Expression, Overall, Test, find, is_aggregated, tables_of
 from swarm.analyst.planning.ranking import Order
 
 _QUALIFYING = {"have", "has", "had", "having", "with", "on", "that", "who", "whose", "where", "are", "were", "as"}
+_BEFORE_A_GROUP = ("ask", "each", "by", "and", "top", "most", "limit", "ranked")
 _BEFORE_THE_HEAD = (
     "top",
     "limit",
@@ -84,6 +85,16 @@ def gather(reading: Reading, order: Order) -> Parts:
         parts.quantities.append(implied.figure(reading))
     parts.quantities = list(dict.fromkeys(parts.quantities))
     return parts
+
+
+def require_no_stray_group(reading: Reading, parts: Parts) -> None:
+    """A plural that the question only mentions, such as "orders", would split each figure."""
+    for token in filter(is_plural, parts.things[1:]):
+        lead = reading.before(token, "condition", "distinct")
+        said = set(reading.gap(lead, token).split())
+        has_its_columns_listed = "of" in said and reading.after(parts.things[0]).kind == "and"
+        is_asked_for = lead.kind in _BEFORE_A_GROUP or said & {"their", "its"} or has_its_columns_listed
+        require(token.kind == "table" or is_asked_for or token == parts.order.subject, "a group that was not asked for")
 
 
 def needs_groups(reading: Reading, parts: Parts) -> bool:

@@ -9,13 +9,22 @@ from functools import partial
 from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
-from swarm.analyst.planning.grammar import Reading, column_of, is_date, is_quantity, merged, require, tables_named_by
+from swarm.analyst.planning.grammar import (
+    Reading,
+    column_of,
+    is_date,
+    is_plural,
+    is_quantity,
+    merged,
+    require,
+    tables_named_by,
+)
 from swarm.analyst.planning.plan import Aggregate, Expression, Inexpressible, Plan, Window, find
 
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100_000
 
-_OF_ONE = [f"{word} {one}" for word in ("of", "in", "for", "from", "on") for one in ("a", "an", "any", "one")]
+_OF_ONE = re.compile(r"(?:of|in|for|from|on) (?:an?|any|one)|among(?: the| all| our)?")
 _PLAIN = {"best": "highest", "worst": "lowest"}
 
 
@@ -53,6 +62,7 @@ class Order:
 def read(reading: Reading) -> Order:
     order = Order()
     reading.rewrite("nth", _down_to)
+    reading.rewrite("extreme condition+ (table|column)", _noun_first)
     reading.rewrite("extreme (table|column)?", _extreme)
     reading.rewrite("commonest (column|table)?", _commonest)
     reading.rewrite("most traded|traded most (table|column)?", _most_sold)
@@ -62,6 +72,7 @@ def read(reading: Reading) -> Order:
     if reading.all("top", "most"):
         reading.rewrite("top? number", partial(_limit, order))
         reading.rewrite("most distinct? (column|figure|table)", partial(_superlative, order))
+        reading.rewrite("most (not|condition)+ (column|table)", _uncounted)
         _direct(reading, order)
     if order.is_ranking or reading.all("rank"):
         reading.rewrite("by (column|figure|table)", partial(_ranked_by, order))
@@ -74,6 +85,13 @@ def read(reading: Reading) -> Order:
 def _down_to(reading: Reading, nth: Token) -> list[Token]:
     reading.notes.append(f"The ranking is shown down to the {nth.text}, which is its last row.")
     return [replace(nth, kind="number", value=Decimal(nth.value))]
+
+
+def _noun_first(reading: Reading, extreme: Token, *rest: Token) -> list[Token] | None:
+    """ "The latest open order" is the latest order that is open."""
+    *tests, noun = rest
+    is_one_phrase = not (reading.gap(extreme, tests[0]) or reading.gap(tests[-1], noun))
+    return [extreme, replace(noun, start=tests[0].start), *tests] if is_one_phrase else None
 
 
 def _extreme(reading: Reading, extreme: Token, *named: Token) -> list[Token]:
@@ -166,7 +184,9 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
     earlier = reading.tokens[: reading.tokens.index(most)]
     has_head = any(token.kind in ("table", "grain", "column") and not is_quantity(token) for token in earlier)
     # "The highest revenue of any country" is that of a country, and not that of a row.
-    is_of_a_thing = following.kind in ("table", "column", "grain") and reading.gap(key, following) in _OF_ONE
+    is_of_a_thing = following.kind in ("table", "column", "grain") and bool(
+        _OF_ONE.fullmatch(reading.gap(key, following))
+    )
     has_head |= is_of_a_thing and implied.is_additive(key.value) and not is_quantity(following)
     is_attribute = following.kind in ("table", "column") and not (is_quantity(following) or reading.gap(key, following))
     is_of_a_figure = is_date(key) and is_quantity(following) and not reading.gap(key, following)
@@ -182,6 +202,12 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
     return [most, key if is_quantity(key) else replace(key, kind="ranked")]
 
 
+def _uncounted(reading: Reading, most: Token, *rest: Token) -> None:
+    """ "The most non-urgent orders" must not be ranked by some other figure."""
+    is_a_count = most.text.lower() in ("most", "fewest", "least") and not reading.gap(most, rest[0])
+    require(not is_a_count, "the most of only some of them")
+
+
 def _direct(reading: Reading, order: Order) -> None:
     """Beside a fall, "most" is the lowest growth, while "worst" keeps its sense."""
     is_falling = any(token.value == -1 for token in reading.all("growth"))
@@ -191,8 +217,8 @@ def _direct(reading: Reading, order: Order) -> None:
     if said or ends:
         order.is_ranking, order.direction = True, (said or ends).pop()
         things = [token for token in reading.all("table", "column", "grain") if not is_quantity(token)]
-        heads = [token.text for token in things if reading.before(token).kind != "each"]
-        order.is_plural = bool(heads and re.search(r"(?<![su'])s$|people", heads[0], re.IGNORECASE))
+        heads = [token for token in things if reading.before(token).kind != "each"]
+        order.is_plural = any(map(is_plural, heads[:1]))
         order.is_plural &= not reading.says(r"which \w+ \w+s the")
 
 

@@ -10,6 +10,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from swarm.analyst.data.catalog import Catalog, Column, Link, Table
+from swarm.analyst.language.periods import DAY, Period, length
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import joins
 from swarm.analyst.planning.plan import Inexpressible, find
@@ -146,16 +147,11 @@ def _left_out(tree: exp.Expr, understood: Understood, used: set[Column | Table])
                 return not isinstance(token.value, Decimal) or f"{token.value:f}" in re.findall(r"-?[\d.]+", literals)
             case "period" | "grain":
                 is_dated = any(isinstance(c, Column) and (c.is_time or c.words == ("year",)) for c in used)
-                fixed = getattr(token.value, "fixed", None)
-                years = (
-                    {str(day.year) for day in (fixed.start, fixed.end)}
-                    if fixed and re.search(r"\d{4}", token.text)
-                    else {""}
-                )
-                return (
-                    is_dated
-                    and (token.kind == "grain" or bool(tree.find(exp.Where, exp.Filter, exp.Case)))
-                    and any(y in literals for y in years)
+                if token.kind == "grain":
+                    return is_dated
+                is_filtered = is_dated and bool(tree.find(exp.Where, exp.Filter, exp.Case))
+                return is_filtered and (
+                    not (token.value.fixed and re.search(r"\d{4}", token.text)) or _names(literals, token.value.fixed)
                 )
             case "top" | "most" if (order := tree.find(exp.Ordered)) and not tree.find(exp.Max, exp.Min):
                 is_falling = any(slot[0].kind == "growth" and slot[0].value == -1 for slot in understood.slots)
@@ -168,6 +164,18 @@ def _left_out(tree: exp.Expr, understood: Understood, used: set[Column | Table])
     for slot in understood.slots:
         if not any(map(is_covered, slot)):
             yield f"The query leaves out '{slot[0].text}'."
+
+
+def _names(literals: str, period: Period) -> bool:
+    """Its year and, for less than a year, its month or quarter: in a date, or as a number of its own."""
+    start, said = period.start, re.findall(r"[\w-]+", literals)
+    if (start.month, start.day, period.end.month, period.end.day) == (1, 1, 1, 1):
+        return any(str(day.year) in literals for day in (start, period.end))
+    parts = {str(start.month), f"{start:%m}", f"{start:%B}".lower()} if period.is_whole_months else set()
+    parts |= {str(start.month // 3 + 1)} if period.end == start + length(1, "quarter") else set()
+    return any(f"{day:%Y-%m}" in literals for day in (start, start - DAY)) or (
+        str(start.year) in said and not parts.isdisjoint(said)
+    )
 
 
 def _made_up(tree: exp.Expr, understood: Understood) -> Iterator[str]:
