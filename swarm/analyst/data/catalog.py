@@ -32,6 +32,8 @@ class Column:
     comment: str | None = None
     target: Table | None = None  # the table that it refers to
     own_key: Column | None = None  # what it refers to, if that is in its own table
+    answers: dict[bool, str] = field(default_factory=dict)  # how it spells yes and no, if it holds nothing else
+    void_values: list[str] = field(default_factory=list)  # such as 'Cancelled'
 
     def __repr__(self) -> str:
         return f"{self.table.name}.{self.name}"
@@ -52,10 +54,11 @@ class Column:
 
     @property
     def is_flag(self) -> bool:
-        return self.kind == "boolean" or (self.kind == "number" and self.words[0] in ("is", "has"))
+        is_a_bit = self.kind == "number" and self.words[0] in ("is", "has")
+        return self.kind == "boolean" or is_a_bit or bool(self.answers)
 
-    def flag(self, value: bool) -> bool | Decimal:
-        return value if self.kind == "boolean" else Decimal(value)
+    def flag(self, value: bool) -> bool | Decimal | str:
+        return self.answers.get(value) or (value if self.kind == "boolean" else Decimal(value))
 
     @property
     def is_measure(self) -> bool:
@@ -115,7 +118,10 @@ class Table:
     def dates(self) -> list[Column]:
         """The columns that say when something happened, rather than when its row was written."""
         times = [column for column in self.columns if column.is_time]
-        return [column for column in times if not vocab.BOOKKEEPING.intersection(column.words)] or times
+        events = [column for column in times if not vocab.BOOKKEEPING.intersection(column.words)]
+        if events and all(vocab.OUTCOMES.intersection(map(stem, column.words)) for column in events):
+            return [column for column in times if "created" in column.words] + events
+        return events or times
 
 
 class Link(NamedTuple):

@@ -39,6 +39,7 @@ class _Phrase(NamedTuple):
 
 
 async def find(tools: Tools, catalog: Catalog, question: str) -> list[Value]:
+    """The same search tells the catalog which columns hold yes and no, or a status such as 'Cancelled'."""
     wanted: defaultdict[str, list[tuple[_Phrase, str | None]]] = defaultdict(list)
     for phrase in _phrases(question, catalog):
         lower = phrase.text.lower()
@@ -49,9 +50,11 @@ async def find(tools: Tools, catalog: Catalog, question: str) -> list[Value]:
         for spelling, place in places.spellings(phrase.text).items() if phrase.is_name or len(lower) > 3 else []:
             if spelling not in forms:
                 wanted[spelling].append((phrase, place))
-    listed = ", ".join(map(literal, sorted(wanted)))
+    listed = ", ".join(map(literal, sorted({*wanted, *vocab.ANSWERS, *vocab.VOID})))
+    hits = await _search(tools, catalog, f"IN ({listed})")
+    _mark_states(hits)
     found: dict[tuple[_Phrase, Column], Value] = {}
-    for column, stored, variety in await _search(tools, catalog, f"IN ({listed})") if wanted else []:
+    for column, stored, variety in hits:
         for phrase, kind in wanted.get(stored.strip().lower(), []):
             is_code = len(stored) <= 3 and stored.isupper()
             fits = kind in map(vocab.sense, column.words) if kind and is_code else True
@@ -60,6 +63,18 @@ async def find(tools: Tools, catalog: Catalog, question: str) -> list[Value]:
                 spelt = (*old.stored, stored) if old else (stored,)
                 found[phrase, column] = Value(phrase.start, phrase.end, column, spelt, variety, kind is not None)
     return list(found.values())
+
+
+def _mark_states(hits: list[tuple[Column, str, int]]) -> None:
+    answers: defaultdict[Column, dict[bool, str]] = defaultdict(dict)
+    for column, stored, variety in hits:
+        word = stored.strip().lower()
+        if word in vocab.VOID and variety <= FEW_VALUES:
+            column.void_values.append(stored)
+        if word in vocab.ANSWERS and variety == 2:
+            answers[column][vocab.ANSWERS[word]] = stored
+    for column, spellings in answers.items():
+        column.answers = spellings if len(spellings) == 2 else {}
 
 
 async def containing(tools: Tools, catalog: Catalog, question: str, start: int, end: int) -> list[Value]:

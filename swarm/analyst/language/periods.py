@@ -54,7 +54,7 @@ _PHRASE = re.compile(
       ))?
       | (?:(?P<ordinal>{"|".join(_ORDINALS)})\s+(?P<part>quarter|half)|(?P<letter>[qh])(?P<index>[1-4]))
         {_OF_YEAR}(?:(?:{_FISCAL})(?P<part_fiscal>{_FISCAL_YEAR})|(?P<part_year>{_YEAR}))
-      | (?P<which>this|last|previous|current)\s+(?P<fiscal>(?:fiscal|financial)\s+)?
+      | (?P<which>this|last|previous|current|next)\s+(?P<fiscal>(?:fiscal|financial)\s+)?
         (?P<calendar>week|month|quarter|year)(?:'s)?
       | (?P<to_date>year[- ]to[- ]date|ytd)
       | (?P<day>today|yesterday)
@@ -181,7 +181,7 @@ def _phrase(part: dict[str, str], now: Calendar) -> Phrase:
     if "calendar" in part or "to_date" in part:
         unit = part.get("calendar", "year")
         start = now.start_of(unit, now.fiscal_start if "fiscal" in part else 1)
-        return one(unit, start - length(int(part.get("which") in ("last", "previous")), unit))
+        return one(unit, start + length({"last": -1, "previous": -1, "next": 1}.get(part.get("which", ""), 0), unit))
     if "day" in part:
         return one("day", now.today - (part["day"] == "yesterday") * DAY)
     if "iso" in part:

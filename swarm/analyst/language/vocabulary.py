@@ -96,15 +96,27 @@ _CONCEPTS = {stem(word): concept for concept, words in (MEASURES | _KINDS).items
 LINKING_VERBS = frozenset(map(stem, word_list("verbs.txt")))
 TRADING_VERBS = _words("sold sell sells selling bought buy buys buying purchased ordered traded")
 # Adding these up means nothing.
-NOT_ADDITIVE = frozenset(
-    map(stem, _words("price rate ratio score age percent percentage pct temperature gpa open close high low latitude"))
-)
+_LEVELS = "price rate ratio score age percent percentage pct temperature gpa open close high low latitude"
+_WAITS = "response resolution wait latency delay turnaround"
+NOT_ADDITIVE = frozenset(map(stem, f"{_LEVELS} {_WAITS}".split()))
+WAITS = frozenset(map(stem, _WAITS.split()))
+RECURRING = _words("mrr arr")
 # Parts of a column's name that say how it is stored rather than what it holds.
 IDENTIFIER = _words("id no nr number code key")
 TALLY = _words("num count total sum")
 PLAIN = IDENTIFIER | TALLY | _words("name label usd eur gbp chf jpy k m in of at on sold is has")
 OPPOSITES = {"closed": "open", "disabled": "enabled", "hidden": "visible", "private": "public"}
 BOOKKEEPING = _words("created updated modified inserted loaded deleted")
+# What becomes of a row later, if at all. Beside only such dates, the row's own is that of its creation.
+OUTCOMES = frozenset(
+    map(
+        stem,
+        _words("solved resolved closed completed finished ended cancelled paid due shipped delivered last expires"),
+    )
+)
+CREATING_VERBS = _words("opened raised filed submitted logged")
+ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
+VOID = _words("cancelled canceled void voided refunded churned")
 ABBREVIATIONS = pairs(
     "acct:account addr:address amt:amount avg:average cat:category ccy:currency cnt:count crtd:created"
     " cust:customer dept:department desc:description dt:date emp:employee mgr:manager ord:order org:organization"

@@ -64,6 +64,7 @@ def _reduce(reading: Reading) -> None:
     relations.follow_named_keys(reading)
     relations.weigh_owners(reading)
     units.apply(reading)
+    units.turn_around(reading)
     conditions.of_rows(reading)
     relations.follow_own_keys(reading)
     timing.join_periods(reading)

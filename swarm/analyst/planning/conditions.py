@@ -7,6 +7,7 @@ from decimal import Decimal
 from itertools import pairwise
 
 from swarm.analyst.data.catalog import Column
+from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token, is_sought
 from swarm.analyst.planning import implied, units
 from swarm.analyst.planning.grammar import Reading, column_of, is_quantity, merged, require, tables_named_by
@@ -23,6 +24,7 @@ def of_rows(reading: Reading) -> None:
         reading.rewrite("value (and|or)+ value", _same_column)
         reading.rewrite("(column|table) (compare|both)? value", _qualified)
         reading.rewrite("value (column|table)", lambda r, value, name: _qualified(r, name, value))
+    reading.rewrite("value column", _not_a_level)
     reading.rewrite("value", lambda r, value: replace(value, kind="condition"))
     reading.rewrite("count column like", lambda r, count, thing, like: [count, thing, replace(thing, cost=-1), like])
     reading.rewrite("column like (text|unknown|number)", _like)
@@ -73,6 +75,12 @@ def _of_the_same_table(reading: Reading, first: Token, table: Token, *rest: Toke
     """ "Rock tracks and Jazz tracks" are Rock and Jazz tracks."""
     is_repeated = table.value is rest[-1].value and first.value.operand is rest[1].value.operand
     return [first, *rest] if is_repeated and not reading.says("ratio|share|percentage|proportion") else None
+
+
+def _not_a_level(reading: Reading, value: Token, column: Token) -> None:
+    """A "low score" is not the score where the priority is 'Low'."""
+    is_a_level = value.text.lower() in ("low", "medium", "high", "small", "large") and not reading.gap(value, column)
+    require(not (is_a_level and is_quantity(column)), "no bound says what is high or low")
 
 
 def _signed(reading: Reading, *tokens: Token) -> Token | None:
@@ -188,8 +196,11 @@ def _numbered(reading: Reading, subject: Token, *rest: Token) -> Token | None:
 
 
 def _empty(reading: Reading, negation: Token, token: Token) -> Token | None:
-    """ "With no email"."""
-    column = column_of(token)
+    """ "With no email", and "with no discount", which a zero is too."""
+    column, owner = column_of(token), reading.before(negation)
+    is_of_rows = owner.kind == "table" or getattr(owner.value, "function", None) == "count"
+    if column and _is_a_charge(token) and negation.text.lower() in ("no", "without") and is_of_rows:
+        return merged("condition", Not(Test(column, ">", (Decimal(0),))), negation, token)
     if not column or column.is_additive or negation.text.lower() not in ("no", "without", "missing"):
         return None
     if column.concept == "order" and reading.after(token).kind == "period":
@@ -197,9 +208,15 @@ def _empty(reading: Reading, negation: Token, token: Token) -> Token | None:
     return merged("condition", Not(Test(column, "known")), negation, token)
 
 
+def _is_a_charge(token: Token) -> bool:
+    return is_quantity(token) and vocab.concept(token.text) in ("discount", "tax")
+
+
 def _filled(reading: Reading, owner: Token, token: Token) -> list[Token] | None:
     """ "Who have a phone"."""
     has = re.fullmatch(r"(?:(?:that|who|which) )?(?:have|has|had|with)(?: an?| any)?", reading.gap(owner, token))
+    if has and _is_a_charge(token) and has[0].endswith((" a", " any")):
+        return [owner, merged("condition", Test(token.value, ">", (Decimal(0),)), token)]
     if not has or is_quantity(token) or reading.after(token).kind not in ("stop", "each", "by"):
         return None
     require(tables_named_by(owner)[:1] == [token.value.table], "it is another table's column")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import pairwise, permutations
 
 from swarm.analyst.data.catalog import Column, Link, Table
+from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import listing, stem
 from swarm.analyst.planning import joins
@@ -31,6 +32,7 @@ def about(plan: Plan, reading: Reading) -> Iterator[str]:
         _spans_a_history,
         _goes_a_long_way,
         _mixes_unlike_rows,
+        _counts_what_has_ended,
     ):
         yield from check(plan, reading)
 
@@ -44,6 +46,27 @@ def about_hints(plan: Plan, hints: list[str], tables: list[Table]) -> Iterator[s
         named = [table for table in tables if {stem(table.name.lower()), stem("_".join(table.words))} & said]
         if used.intersection(named) and (missing := [table.name for table in named if table not in used]):
             yield f"Your hint joins {listing(missing)}, but the question asks nothing of that. Say what it is for."
+
+
+def void_rows(plan: Plan) -> list[str]:
+    """The statuses such as 'Cancelled' whose money is in a figure, though the question is silent on them."""
+    if not any(
+        column.concept in ("revenue", "price")
+        for each in plan.aggregates
+        if each.function == "sum"
+        for column in find(Column, each)
+    ):
+        return []
+    spoken_of = find(Column, plan, in_subqueries=True)
+    statuses = [column for table in plan.tables for column in table.columns if column not in spoken_of]
+    return [f"{column} is '{value}'" for column in statuses for value in column.void_values]
+
+
+def _counts_what_has_ended(plan: Plan, reading: Reading) -> Iterator[str]:
+    """A subscription that was cancelled recurs no more."""
+    is_recurring = any(vocab.RECURRING.intersection(column.words) for column in find(Column, plan.aggregates))
+    if (is_recurring or reading.says("current")) and (void := void_rows(plan)):
+        yield f"Should rows count where {listing(void, 'or')}? Name the status that you mean, or add 'by status'."
 
 
 def _all_links(plan: Plan) -> list[Link]:

@@ -11,9 +11,19 @@ from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import stem
 from swarm.analyst.planning import implied, joins
-from swarm.analyst.planning.grammar import Reading, column_of, is_date, is_quantity, merged, require
+from swarm.analyst.planning.grammar import Reading, column_of, is_date, is_dated_verb, is_quantity, merged, require
 from swarm.analyst.planning.matching import revenue_of
-from swarm.analyst.planning.plan import Aggregate, Arithmetic, Combination, Expression, Grain, Test, find, tables_of
+from swarm.analyst.planning.plan import (
+    Aggregate,
+    Arithmetic,
+    Combination,
+    Expression,
+    Grain,
+    Test,
+    find,
+    is_aggregated,
+    tables_of,
+)
 
 
 def make(reading: Reading) -> None:
@@ -33,6 +43,7 @@ def make(reading: Reading) -> None:
     reading.rewrite("aggregate (grain|table|column) column", _average_of_totals)
     reading.rewrite("aggregate grain? distinct? condition* (table column|column|table|figure)", _aggregate)
     reading.rewrite("amount column", lambda r, _, column: column if is_quantity(column) else None)
+    reading.rewrite("(column|figure) each column", _per_unit)
     reading.rewrite("figure each (table|column|grain)", _per)
     _arithmetic(reading)
     reading.rewrite("count|aggregate", _already_made)
@@ -169,6 +180,8 @@ def _count(reading: Reading, *tokens: Token) -> list[Token]:
     counted = next(token for token in tokens if token.kind in ("table", "column", "grain"))
     rest = [token for token in tokens if token.kind in ("condition", "traded")]
     function = tokens[0].value if tokens[0].kind == "aggregate" else None
+    if is_dated_verb(counted):  # "How many started in May?" counts rows, and not days
+        rest, counted = [*rest, counted], replace(counted, kind="table", value=counted.value.table)
     if is_quantity(counted):
         require(implied.is_additive(counted.value), "not a number of anything")
         require(vocab.concept(counted.text.split()[-1]) != "revenue", "money is not counted")
@@ -261,10 +274,25 @@ def _per(reading: Reading, figure: Token, each: Token, unit: Token) -> list[Toke
     if unit.value is average.table and implied.has_a_row_each(unit.value):
         return [figure]
     column = column_of(unit)
-    is_a_thing = unit.kind != "column" or (column and (column.is_identifier or column.concept == "customer"))
+    is_a_thing = unit.kind != "column" or (
+        column and (column.is_identifier or column.concept == "customer" or column.core == ("account",))
+    )
     if not (is_a_thing and implied.is_additive(average.operand)):
         return None
     return [replace(figure, value=_divided(reading, replace(average, function="sum"), unit))]
+
+
+def _per_unit(reading: Reading, amount: Token, each: Token, unit: Token) -> Token | None:
+    """ "Revenue per seat" divides one total by the other."""
+    value = amount.value.operand if getattr(amount.value, "function", None) in ("avg", "sum") else amount.value
+    if (
+        each.value != "per"
+        or is_aggregated(value)
+        or not (implied.is_additive(value) and implied.is_additive(unit.value))
+    ):
+        return None
+    upper, lower = (implied.over_rows(reading, "sum", side) for side in (value, unit.value))
+    return merged("figure", Arithmetic("/", upper, lower, f"average per {unit.text.lower()}"), amount, unit)
 
 
 def _divided(reading: Reading, total: Expression, unit: Token) -> Arithmetic:

@@ -99,7 +99,7 @@ def is_date(token: Token) -> bool:
 
 def is_dated_verb(token: Token) -> bool:
     """ "Hired" only says which date is meant."""
-    return is_date(token) and token.text.endswith(("ed", " up"))
+    return is_date(token) and (token.text.endswith(("ed", " up")) or token.text.lower() in ("paid", "due", "sent"))
 
 
 def require(holds: object, otherwise: str) -> None:

@@ -1,6 +1,6 @@
 """Names for the columns of a plan's result."""
 
-from swarm.analyst.data.catalog import Column
+from swarm.analyst.data.catalog import Column, Table
 from swarm.analyst.planning import plan as p
 from swarm.analyst.planning.plan import Expression, find
 
@@ -35,7 +35,7 @@ def of(part: Expression) -> str:
         case p.Arithmetic(operator, left, right):
             return "ratio" if operator == "/" else f"{of(left)} {OPERATORS[operator]} {of(right)}"
         case p.Aggregate("count", table, operand):
-            counted = operand.core if isinstance(operand, Column) and operand not in table.key else table.words
+            counted = operand.core if isinstance(operand, Column) and operand not in table.key else _rows_of(table)
             return f"number of {_plural(operand.unit if isinstance(operand, p.Grain) else ' '.join(counted))}"
         case p.Aggregate(function, _, operand) if operand is not None:
             name = of(operand)
@@ -58,9 +58,12 @@ def _period_of(column: Expression) -> str:
     return ""
 
 
+def _rows_of(table: Table) -> tuple[str, ...]:
+    """A file's name says more than what its rows are: `orders_export_2026`."""
+    return tuple(word for word in table.words if word not in ("export", "data") and not word.isdigit()) or ("row",)
+
+
 def _plural(noun: str) -> str:
-    if noun[-1].isdigit():  # a table such as `export_2026`
-        return "rows"
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
         return noun[:-1] + "ies"
     return noun + "es" if noun.endswith(("ss", "us", "ch", "sh", "x")) else noun.removesuffix("s") + "s"

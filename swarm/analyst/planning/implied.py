@@ -1,5 +1,6 @@
 """What a question leaves unsaid: how a column is summarised, which date is meant, what "sold" refers to."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from decimal import Decimal
@@ -24,6 +25,10 @@ from swarm.analyst.planning.plan import (
 )
 
 _OF_TIME = frozenset(map(stem, ("date", "time", "timestamp", "datetime", "day", "at", "on", "created", "placed")))
+_DATED_EVENT = re.compile(
+    r"\b(\w+ed|paid|due) (?:the most )?(?:in|during|since|before|after|between|last|this|next|(?:by|per|each) month)\b",
+    re.IGNORECASE,
+)
 _PARTIES = ("customer", "employee", "order", "store", "country", "region", "city", "supplier")
 
 
@@ -41,6 +46,8 @@ def summary(reading: Reading, value: Expression) -> Expression:
 
 
 def over_rows(reading: Reading, function: str, value: Expression) -> Aggregate:
+    is_a_percentage = isinstance(value, Column) and vocab.PERCENT.intersection(value.words)
+    require(not (function == "sum" and is_a_percentage), "percentages do not add up")
     if table := joins.finest(reading.catalog.links, tables_of(value)):
         return Aggregate(function, table, value)
     raise Inexpressible("no table has one row for each value of the calculation")
@@ -79,6 +86,9 @@ def nearest(
 
 def figure(reading: Reading) -> Expression:
     """That of "our top customers" or "which region grew?"."""
+    for column in filter(None, map(column_of, reading.tokens)):
+        if column.words[-1] in ("reason", "cause") and not reading.all("amount"):
+            return Aggregate("count", column.table)
     options = nearest(reading, revenue_of) or [c for table in reading.tables for c in table.columns if c.is_measure]
     require(options, "the question names no figure")
     if len(options) > 1:
@@ -106,14 +116,24 @@ def time_column(reading: Reading, home: Table) -> Column:
     home = sales_table(reading) if reading.all("traded") else next(iter(events), home)
     found = dates_of(home) or find(Column, nearest(reading, dates_of, [home]))
     require(found, "no column holds dates")
+    if len(found) > 1 and (event := _DATED_EVENT.search(reading.question)):
+        named = [column for column in found if stem(event[1]) in map(stem, column.words)]
+        if len(named) == 1:  # "the amount paid in May"
+            return named[0]
+        if any(token.kind == "condition" and token.start == event.start() for token in reading.tokens):
+            raise Ambiguous(f"No column says when a row was {event[1]}. {_by_which(found)}")
     if len(found) > 1:
         # An order has its `order_date`, but nothing says whether an employee's year is that of birth or of hiring.
         own = {*map(vocab.sense, found[0].table.words), *_OF_TIME}
         found = sorted(found, key=lambda column: not own.issuperset(map(vocab.sense, column.words)))
         if not own.issuperset(map(vocab.sense, found[0].words)):
-            raise Ambiguous(f"By which date: {listing(list(map(str, found)), 'or')}? Name it in the question.")
+            raise Ambiguous(_by_which(found))
         reading.notes.append(f"Dates were taken from {found[0]}, not {listing(list(map(str, found[1:])), 'or')}.")
     return found[0]
+
+
+def _by_which(dates: list[Column]) -> str:
+    return f"By which date: {listing(list(map(str, dates)), 'or')}? Name it in the question."
 
 
 def units_sold(reading: Reading, *things: Token) -> Aggregate:

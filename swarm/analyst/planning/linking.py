@@ -12,6 +12,7 @@ from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import Word
 from swarm.analyst.planning import matching, units
+from swarm.analyst.planning.grammar import is_dated_verb
 from swarm.analyst.planning.headings import OPERATORS
 from swarm.analyst.planning.matching import LAST_PART, OTHER_PART, SYNONYM
 from swarm.analyst.planning.plan import Arithmetic, Test
@@ -39,6 +40,7 @@ def link(question: str, catalog: Catalog, values: Sequence[Value], now: periods.
         readings[token.start, token.end].append(token)
     for word in said:
         readings[word.start, word.end] += [*_opposite_flags(word, catalog), *_prices(question, word, catalog)]
+        readings[word.start, word.end] += _creation_dates(word, catalog)
         readings[word.start, word.end] = _as_a_plain_word(question, word, readings[word.start, word.end])
     slots, reached = [], 0
     for start, end in sorted(readings, key=lambda span: (span[0], -span[1])):
@@ -46,7 +48,7 @@ def link(question: str, catalog: Catalog, values: Sequence[Value], now: periods.
             names_rows = _OF_ROWS.search(question) or question[:start].lower().endswith((" per ", " each "))
             slots.append(_pruned(readings[start, end], names_rows=bool(names_rows)))
             reached = end
-    return slots
+    return [_before_a_period(slot, slots[place + 1 :]) for place, slot in enumerate(slots)]
 
 
 def unknown(question: str, slots: Sequence[Slot]) -> list[Token]:
@@ -76,6 +78,20 @@ def _pruned(slot: Slot, *, names_rows: bool) -> Slot:
         slot = [token for token in slot if token.kind != "table" or token.cost <= 0]
     cheapest = {(token.kind, token.value): token for token in sorted(slot, key=lambda token: -token.cost)}
     return sorted(cheapest.values(), key=lambda token: token.cost)
+
+
+def _before_a_period(slot: Slot, later: Sequence[Slot]) -> Slot:
+    """ "Solved in May" is about the date of that name, whatever the status is now."""
+    following = next((each[0] for each in later if each[0].kind not in ("filler", "compare", "between")), None)
+    return (list(filter(is_dated_verb, slot)) if following and following.kind == "period" else []) or slot
+
+
+def _creation_dates(word: Word, catalog: Catalog) -> Iterator[Token]:
+    for column in catalog.columns if word.lower in vocab.CREATING_VERBS else []:
+        if column in column.table.dates[:1] and "created" in column.words:
+            yield Token(
+                "column", column, word.text, word.start, word.end, OTHER_PART, f"'{word.text}' was read as {column}."
+            )
 
 
 def _as_a_plain_word(question: str, word: Word, slot: Slot) -> Slot:
@@ -174,9 +190,16 @@ def _names(question: str, said: Sequence[Word], catalog: Catalog) -> Iterator[To
                     if must_be_exact and (cost > 0 or (kind == "column" and closing.lower not in ("to", "by"))):
                         continue
                     # "Employees hired" are rows, and no column.
-                    is_of_rows = list(map(words.stem, parts[:-1])) == list(map(words.stem, table.words))
+                    is_of_rows = set(map(words.stem, parts[:-1])) <= set(map(words.stem, table.words))
                     if opening != closing and ends_in_a_verb and (is_of_rows or getattr(value, "kind", "") == "text"):
                         continue
+                    is_a_state = getattr(value, "is_flag", False) or closing.lower in ("due", "paid")
+                    if (
+                        opening != closing
+                        and is_a_state
+                        and opening.lower == table.words[-1] != words.stem(opening.text)
+                    ):
+                        continue  # so are "invoices due"
                     if getattr(value, "is_time", False) and cost >= SYNONYM + OTHER_PART and not text.endswith("ed"):
                         continue  # an "order" is no `invoice_date`
                     is_loose = cost >= SYNONYM and opening.stem not in vocab.LINKING_VERBS

@@ -15,6 +15,9 @@ SYNONYM, LAST_PART, OTHER_PART = 0.7, 0.9, 1.3
 
 
 def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table | Expression, float]]:
+    stored = vocab.RECURRING.intersection(word for column in table.columns for word in column.words)
+    if stored and vocab.RECURRING.intersection(said) - stored:
+        return  # ARR is not MRR
     is_inverted = " of " in text.lower()  # "type of food" is `food_type`, but "names of cities" two phrases
     if text == table.name:
         yield "table", table, -0.1
@@ -86,7 +89,7 @@ def _column_cost(phrase: Words, name: Words, core: Words, table: Words) -> float
         return _column_cost(phrase[:-1], name, core, table)  # the "country name" is the country
     if name == ("day",) and list(map(stem, phrase)) == ["day", "week"]:
         return 0
-    if phrase[0] in ("is", "has", "no", "number", "count") or (phrase[0] in vocab.TALLY and len(phrase) == 1):
+    if phrase[0] in ("is", "has", "no", "per", "number", "count") or (phrase[0] in vocab.TALLY and len(phrase) == 1):
         return None
     for key, cost in ((stem, 0.0), (vocab.sense, SYNONYM)):
         said, own, needed, of_table = (set(map(key, each)) for each in (phrase, name, core, table))

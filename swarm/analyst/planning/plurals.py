@@ -24,7 +24,7 @@ def count(reading: Reading) -> None:
     """Before the figures are made."""
     reading.rewrite("count condition", _units_of)
     reading.rewrite("(most|by|compare number) condition+ (column|table)", _count_of_some)
-    if _is_grouped(reading) and not reading.all(*_RANKING) and not reading.says("list"):
+    if (_is_grouped(reading) or reading.says("vs|versus")) and not reading.all(*_RANKING) and not reading.says("list"):
         reading.rewrite("column|table", _counted_by_itself)
 
 

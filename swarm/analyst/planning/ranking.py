@@ -108,6 +108,8 @@ def _extreme(reading: Reading, extreme: Token, *named: Token) -> list[Token]:
             if extreme.text.lower() in ("oldest", "youngest"):
                 columns = [column for column in columns if {"birth", "born", "dob"} & set(column.words)] or columns
             require(concept != "date" or table.dates == implied.dates_of(table), "only its row has a date")
+            if concept == "date" and len(columns) > 1:
+                columns = [implied.time_column(reading, table)]
             require(len(columns) == 1, "several columns could be meant")
             return [most, merged("column", columns[0], extreme), *named]
     raise Inexpressible(f"no column holds a {concept}")

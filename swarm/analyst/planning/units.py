@@ -4,6 +4,8 @@ from dataclasses import replace
 from decimal import Decimal
 
 from swarm.analyst.data.catalog import Column
+from swarm.analyst.language import vocabulary as vocab
+from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import stem
 from swarm.analyst.planning.grammar import Reading, is_quantity, require
 from swarm.analyst.planning.plan import Arithmetic, Expression, find
@@ -31,6 +33,8 @@ def converted(column: Column, unit: str) -> Expression | None:
 
 def apply(reading: Reading) -> None:
     """In "the length in minutes", the unit is no second figure."""
+    reading.rewrite("column not? compare number column", _of_a_bound)
+    reading.rewrite("compare number grain", lambda *_: require(False, "a bound in days or months"))
     for unit in reading.all("column"):
         if is_unit(unit.text.lower()) and reading.question[: unit.start].endswith(" in "):
             earlier = [token for token in reading.all("column") if token.start < unit.start and is_quantity(token)]
@@ -42,3 +46,24 @@ def apply(reading: Reading) -> None:
                 reading.tokens = [
                     replace(t, value=unit.value) if t in measured else t for t in reading.tokens if t != unit
                 ]
+
+
+def _of_a_bound(reading: Reading, measure: Token, *rest: Token) -> list[Token] | None:
+    """ "A wait of over 2 hours"."""
+    *comparison, unit = rest
+    if not (is_unit(unit.text.lower()) and is_quantity(measure)) or reading.gap(comparison[-1], unit):
+        return None
+    require([measure.value] == find(Column, unit.value), "the unit is another column's")
+    return [replace(measure, value=unit.value), *comparison]
+
+
+def turn_around(reading: Reading) -> None:
+    """The fastest wait is the lowest, and so is the best."""
+    for most in reading.all("most") if not reading.all("growth") else []:
+        measured = next((t for t in reading.tokens if t.start > most.start and is_quantity(t)), Token("stop"))
+        said = {stem(word) for column in find(Column, measured.value) for word in column.words}
+        is_a_time = any(is_unit(word) or word in ("day", "time", "durat") for word in said)
+        is_speed = most.text.lower() in ("fastest", "quickest", "slowest")
+        if (said & vocab.WAITS and (is_speed or most.value in ("best", "worst"))) or (is_speed and is_a_time):
+            end = "lowest" if most.value in ("highest", "best") else "highest"
+            reading.tokens[reading.tokens.index(most)] = replace(most, value=end)

@@ -84,6 +84,7 @@ async def answer(tools: Tools, understood: Understood, today: date) -> Finding:
         finding.order = "highest" if is_highest_first else "lowest"
     if plan.limit == len(finding.rows) and not plan.keeps_ties:
         finding.notes += await _ties(tools, query, finding)
+    finding.notes += [f"This includes the rows where {void}." for void in doubts.void_rows(plan)]
     finding.notes += [f"About table {table.name}: {table.comment}" for table in plan.tables if table.comment]
     return finding
 

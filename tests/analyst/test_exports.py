@@ -1,0 +1,96 @@
+"""What a help desk's or a billing system's export holds: several dates, waits, Yes and No, and rows that have ended."""
+
+import pytest
+
+from tests.analyst.conftest import Asker, load
+
+TICKETS = """\
+Ticket ID,Created At,Solved At,Status,Priority,Team,Response Minutes,Score,SLA Breached
+1,2026-03-01,2026-04-02,Closed,High,North,30,5,No
+2,2026-03-05,2026-03-06,Solved,Low,North,50,4,No
+3,2026-03-09,,Open,Low,North,40,,No
+4,2026-04-10,2026-04-11,Solved,High,South,100,1,Yes
+5,2026-04-12,,Open,Low,South,130,2,Yes
+"""
+SUBSCRIPTIONS = """\
+account_name,seats,discount_pct,mrr,status,start_date,cancelled_date,cancel_reason
+Acme,10,0,100,Active,2026-01-05,,
+Acme,10,20,200,Active,2026-01-05,,
+Bolt,20,,300,Active,2025-02-01,,
+Cog,5,10,900,Cancelled,2025-03-01,2026-02-01,Merger
+Dyne,5,0,50,Cancelled,2025-04-01,2025-06-01,Price
+Eco,5,0,50,Cancelled,2025-04-02,2025-07-01,Price
+"""
+
+
+@pytest.fixture(scope="module")
+def desk(company):
+    token, runs = company.add_user("desk")
+    load(company, "support_tickets", TICKETS, runs)
+    return Asker(company, token, runs)
+
+
+@pytest.fixture(scope="module")
+def billing(company):
+    token, runs = company.add_user("billing")
+    load(company, "subscriptions_export", SUBSCRIPTIONS, runs)
+    return Asker(company, token, runs)
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Tickets per month", [["2026-03-01", 3], ["2026-04-01", 2]]),
+        ("How many tickets were opened in March 2026?", [[3]]),
+        ("How many tickets were solved in April 2026?", [[2]]),
+        ("Which team has the fastest response?", [["North", 40]]),
+        ("Which team has the worst response?", [["South", 115]]),
+        ("Which team has the best score?", [["North", 4.5]]),
+        ("How many tickets have a response over 2 hours?", [[1]]),
+        ("How many tickets breached SLA?", [[2]]),
+        ("North vs South tickets", [["North", 3], ["South", 2]]),
+    ],
+)
+def test_tickets(desk, question, rows):
+    assert desk.rows(question) == rows
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("How many subscriptions have no discount?", [[4]]),
+        ("How many subscriptions have a discount?", [[2]]),
+        ("How many subscriptions were cancelled in 2026?", [[1]]),
+        ("How many started in 2026?", [[2]]),
+        ("Average MRR per account for active subscriptions", [[300]]),
+        ("MRR per seat for active subscriptions", [[15]]),
+        ("Top cancel reasons", [["Price", 2], ["Merger", 1]]),
+    ],
+)
+def test_subscriptions(billing, question, rows):
+    assert billing.rows(question) == rows
+
+
+@pytest.mark.parametrize(
+    ("asker", "question", "problem"),
+    [
+        ("desk", "How many tickets were closed in April 2026?", "No column says when a row was closed"),
+        ("desk", "How many tickets have a low score?", "finds no answer"),
+        ("desk", "How many tickets have a response over 2 days?", "finds no answer"),
+        ("billing", "What is our MRR?", "status is 'Cancelled'?"),
+        ("billing", "Total ARR of active subscriptions", "matches 'ARR'"),
+        ("billing", "Total discount by account", "finds no answer"),
+    ],
+)
+def test_what_would_mislead_is_not_answered(request, model, asker, question, problem):
+    model.reply = lambda request: "UNANSWERABLE"
+    [finding] = request.getfixturevalue(asker).solve(question, model=model)
+    assert problem in finding.problem
+
+
+def test_revenue_says_that_cancelled_orders_are_in_it(shop):
+    def says_so(question):
+        return any("orders.status is 'cancelled'" in note for note in shop.solve(question)[0].notes)
+
+    assert says_so("Revenue in 2024")
+    assert not says_so("Revenue of shipped orders in 2024")
