@@ -1,4 +1,4 @@
-"""What a help desk's or a billing system's export holds: several dates, waits, Yes and No, and rows that have ended."""
+"""What the export of a help desk, a shop or a CRM holds: several dates, waits, Yes and No, and rows that have ended."""
 
 import pytest
 
@@ -21,6 +21,33 @@ Cog,5,10,900,Cancelled,2025-03-01,2026-02-01,Merger
 Dyne,5,0,50,Cancelled,2025-04-01,2025-06-01,Price
 Eco,5,0,50,Cancelled,2025-04-02,2025-07-01,Price
 """
+DEALS = """\
+Deal ID,Owner,Stage,Amount,Created Date,Close Date,Lost Reason
+D1,Ann,Closed Won,100,2025-11-01,2026-01-10,
+D2,Ann,Closed Lost,700,2026-01-02,2026-02-10,Competitor
+D3,Ann,Proposal,300,2026-02-03,2026-09-10,
+D4,Bob,Closed Won,200,2026-02-04,2026-03-10,
+"""
+SALES = """\
+Order Number,Order Date,Product,Discount Amount,Line Total
+1,2025-03-01,Lamp,5,95
+1,2025-03-01,Mug,0,10
+2,2026-03-02,Mug,9,11
+"""
+
+
+@pytest.fixture(scope="module")
+def crm(company):
+    token, runs = company.add_user("crm")
+    load(company, "crm_deals_export", DEALS, runs)
+    return Asker(company, token, runs)
+
+
+@pytest.fixture(scope="module", params=["sales", "shop_order_lines"])
+def till(company, request):
+    token, runs = company.add_user(request.param)
+    load(company, request.param, SALES, runs)
+    return Asker(company, token, runs)
 
 
 @pytest.fixture(scope="module")
@@ -72,11 +99,41 @@ def test_subscriptions(billing, question, rows):
 
 
 @pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Deals by owner", [["Ann", 3], ["Bob", 1]]),
+        ("How many closed deals does Ann have?", [[2]]),
+        ("Total amount lost to competitor", [[700]]),
+        ("How many deals over 250?", [[2]]),
+        ("Won vs lost deals by owner", [["Ann", "Closed Lost", 1], ["Ann", "Closed Won", 1], ["Bob", "Closed Won", 1]]),
+    ],
+)
+def test_deals(crm, question, rows):
+    assert crm.rows(question) == rows
+
+
+@pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("What were sales in 2025?", [[105]]),
+        ("Sales by product", [["Lamp", 95], ["Mug", 21]]),
+        ("Top product by sales", [["Lamp", 95]]),
+        ("Revenue 2025 vs 2026 by product", [["Lamp", 95, 0], ["Mug", 10, 11]]),
+        ("How many orders over 100?", [[1]]),
+    ],
+)
+def test_sales_are_the_line_total_whatever_the_table_is_called(till, question, rows):
+    assert till.rows(question) == rows
+
+
+@pytest.mark.parametrize(
     ("asker", "question", "problem"),
     [
         ("desk", "How many tickets were closed in April 2026?", "No column says when a row was closed"),
         ("desk", "How many tickets have a low score?", "finds no answer"),
         ("desk", "How many tickets have a response over 2 days?", "finds no answer"),
+        ("crm", "Revenue by owner", "Stage is 'Closed Lost'?"),
+        ("crm", "Amount of won deals in 2026", "By which date"),
         ("billing", "What is our MRR?", "status is 'Cancelled'?"),
         ("billing", "Total ARR of active subscriptions", "matches 'ARR'"),
         ("billing", "Total discount by account", "finds no answer"),

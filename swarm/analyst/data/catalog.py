@@ -71,7 +71,11 @@ class Column:
 
     @property
     def concept(self) -> str | None:
-        if self.is_measure and (self.words == ("total",) or (self.is_additive and self.words[-1] == "price")):
+        *modifiers, last = self.words
+        for side in (word for word in modifiers if word in vocab.SIDE_AMOUNTS and last in ("amount", "value", "total")):
+            return vocab.concept(side)
+        is_a_total = last in ("total", "subtotal") and vocab.OF_A_SALE.issuperset(modifiers)
+        if self.is_measure and (is_a_total or (self.is_additive and last == "price")):
             return "revenue"
         return vocab.concept(self.core[-1])
 

@@ -45,6 +45,7 @@ async def find(tools: Tools, catalog: Catalog, question: str) -> list[Value]:
         lower = phrase.text.lower()
         forms = [lower, lower.removesuffix("'s"), lower.replace("'", "\N{RIGHT SINGLE QUOTATION MARK}")]
         forms += [lower.removesuffix("s"), words.stem(lower), lower.replace("-", " "), lower.replace(" ", "_")]
+        forms += [stage for stage in ("closed won", "closed lost") if lower in stage.split()]
         for form in dict.fromkeys(forms):
             wanted[form].append((phrase, None))
         for spelling, place in places.spellings(phrase.text).items() if phrase.is_name or len(lower) > 3 else []:
@@ -144,7 +145,7 @@ def _phrases(question: str, catalog: Catalog) -> Iterator[_Phrase]:
     in_grammar = {word.start for token in tokens.read(question) for word in _within(said, token.start, token.end)}
 
     def is_plain(word: words.Word) -> bool:
-        return word.lower in words.FILLER or word.start in in_grammar
+        return word.lower in words.FILLER or (word.start in in_grammar and word.lower not in vocab.VOID)
 
     def is_explained(word: words.Word) -> bool:
         is_verb = word.stem in vocab.LINKING_VERBS or word.lower in vocab.TRADING_VERBS

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import takewhile
 
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.words import name_parts, word_list
 
 _COMMON = word_list("name_words.txt")
 _TABLE_MARKS = {"tbl", "dim", "fact", "fct", "stg", "vw"}
+_FILE_MARKS = {"export", "extract", "dump", "roster"}
 
 
 def of_tables(columns_by_table: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:
@@ -16,7 +18,13 @@ def of_tables(columns_by_table: Mapping[str, Sequence[str]]) -> dict[str, tuple[
     marked = [table for table, columns in columns_by_table.items() if _shared_prefix(table, columns)]
     prefix = os.path.commonprefix(marked) if len(marked) > 2 else ""  # noqa: RUF071
     named = {table: _words(table.removeprefix(prefix) or table) for table in columns_by_table}
-    return {table: said[1:] if said[1:] and said[0] in _TABLE_MARKS else said for table, said in named.items()}
+    return {table: _of_its_rows(said) for table, said in named.items()}
+
+
+def _of_its_rows(said: tuple[str, ...]) -> tuple[str, ...]:
+    """`tbl_deals` and `deals_export_2026` both hold deals."""
+    first, *rest = said[1:] if said[1:] and said[0] in _TABLE_MARKS else said
+    return first, *takewhile(lambda word: word not in _FILE_MARKS, rest)
 
 
 def of_columns(table: str, columns: Sequence[str]) -> dict[str, tuple[str, ...]]:

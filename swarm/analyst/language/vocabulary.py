@@ -116,7 +116,10 @@ OUTCOMES = frozenset(
 )
 CREATING_VERBS = _words("opened raised filed submitted logged")
 ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
-VOID = _words("cancelled canceled void voided refunded churned")
+VOID = _words("cancelled canceled void voided refunded returned rejected churned terminated lost") | {"closed lost"}
+# An amount of one of these is no revenue.
+SIDE_AMOUNTS = _words("discount tax vat cost refund refunded shipping freight fee tip commission")
+OF_A_SALE = _words("line order invoice item grand net gross sub")
 ABBREVIATIONS = pairs(
     "acct:account addr:address amt:amount avg:average cat:category ccy:currency cnt:count crtd:created"
     " cust:customer dept:department desc:description dt:date emp:employee mgr:manager ord:order org:organization"

@@ -222,7 +222,7 @@ def _groups(
 def _are_listed(reading: Reading, values: tuple[object, ...]) -> bool:
     """As in "paid and open invoices for each customer"."""
     one = "|".join(re.escape(each) for each in values if isinstance(each, str))
-    return len(values) > 1 and bool(one) and reading.says(rf"(?:{one})\W* and \W*(?:{one})")
+    return len(values) > 1 and bool(one) and reading.says(rf"(?:{one})\W* and \W*(?:{one})|vs|versus")
 
 
 def _within(parts: Parts) -> tuple[Expression, ...]:

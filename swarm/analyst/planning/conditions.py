@@ -191,6 +191,7 @@ def _numbered(reading: Reading, subject: Token, *rest: Token) -> Token | None:
     numbers = [token.value for token in rest if token.kind == "number"]
     if not column or reading.gap(subject, rest[0]) not in ("", "of", "is", "number"):
         return None
+    require(not column.is_additive or reading.gap(subject, rest[0]), "a year after an amount is no amount")
     require(column.kind == "number" and all(isinstance(n, Decimal) for n in numbers), "not a column of numbers")
     return merged("condition", Test(column, "in", tuple(numbers)), subject, *rest)
 

@@ -18,6 +18,7 @@ from swarm.analyst.planning.plan import Plan, Test, find, tables_of
 
 # With an object, these only link two things: "shipped to Peru". Alone, they say what became of a row.
 _OUTCOME = re.compile(r"\b(left|paid|shipped|delivered|sent|released|submitted)\W*$", re.IGNORECASE)
+_MONEY = ("revenue", "cost", "pay")
 
 
 def about(plan: Plan, reading: Reading) -> Iterator[str]:
@@ -50,11 +51,9 @@ def about_hints(plan: Plan, hints: list[str], tables: list[Table]) -> Iterator[s
 
 def void_rows(plan: Plan) -> list[str]:
     """The statuses such as 'Cancelled' whose money is in a figure, though the question is silent on them."""
+    amounts = [each.operand for each in plan.aggregates if each.function != "count"]
     if not any(
-        column.concept in ("revenue", "price")
-        for each in plan.aggregates
-        if each.function == "sum"
-        for column in find(Column, each)
+        getattr(each, "name", None) == "revenue" or getattr(each, "concept", None) in _MONEY for each in amounts
     ):
         return []
     spoken_of = find(Column, plan, in_subqueries=True)
@@ -63,9 +62,11 @@ def void_rows(plan: Plan) -> list[str]:
 
 
 def _counts_what_has_ended(plan: Plan, reading: Reading) -> Iterator[str]:
-    """A subscription that was cancelled recurs no more."""
+    """A subscription that was cancelled recurs no more, and a deal that was lost is no revenue."""
+    void = void_rows(plan)
     is_recurring = any(vocab.RECURRING.intersection(column.words) for column in find(Column, plan.aggregates))
-    if (is_recurring or reading.says("current")) and (void := void_rows(plan)):
+    is_of_deals = reading.says("revenue|sales|closed?") and any(each.lower().endswith("lost'") for each in void)
+    if void and (is_recurring or is_of_deals or reading.says("current")):
         yield f"Should rows count where {listing(void, 'or')}? Name the status that you mean, or add 'by status'."
 
 

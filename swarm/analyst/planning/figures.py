@@ -246,9 +246,12 @@ def _aggregate(reading: Reading, aggregate: Token, *rest: Token) -> list[Token] 
         figure = _divided(reading, value, unit)
     elif operand.kind == "table":
         is_a_bill = function != "sum" and vocab.concept(value.words[-1]) == "order" and implied.has_a_row_each(value)
-        is_money = (is_a_bill or any(stem(w) in ("sale", "pay", "payment") for w in value.words)) and revenue_of(value)
-        require(function == "sum" or is_money, "a table has no average")
-        figure = implied.over_rows(reading, function, revenue_of(value)[0]) if is_money else implied.count_of(operand)
+        is_money = is_a_bill or stem(operand.text.split()[-1]) in ("sale", "pay", "payment", "expens")
+        if is_money and revenue_of(value):
+            figure = implied.over_rows(reading, function, implied.only(revenue_of(value)))
+        else:
+            require(function == "sum", "a table has no average")
+            figure = implied.count_of(operand)
     elif function == "avg" and (whole := _named_whole(operand)):
         figure = _divided(reading, implied.over_rows(reading, "sum", value), whole)
     elif is_quantity(operand) or (function in ("min", "max") and value.kind != "text"):

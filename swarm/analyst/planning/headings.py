@@ -59,8 +59,8 @@ def _period_of(column: Expression) -> str:
 
 
 def _rows_of(table: Table) -> tuple[str, ...]:
-    """A file's name says more than what its rows are: `orders_export_2026`."""
-    return tuple(word for word in table.words if word not in ("export", "data") and not word.isdigit()) or ("row",)
+    """A file's name says more than what its rows are: `orders_2026`."""
+    return tuple(word for word in table.words if not word.isdigit()) or ("row",)
 
 
 def _plural(noun: str) -> str:

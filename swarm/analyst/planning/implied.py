@@ -90,12 +90,16 @@ def figure(reading: Reading) -> Expression:
         if column.words[-1] in ("reason", "cause") and not reading.all("amount"):
             return Aggregate("count", column.table)
     options = nearest(reading, revenue_of) or [c for table in reading.tables for c in table.columns if c.is_measure]
-    require(options, "the question names no figure")
-    if len(options) > 1:
-        raise Ambiguous(f"By which figure: {listing(list(map(spelt, options)), 'or')}? Name it in the question.")
-    reading.notes.append(f"The question names no figure, so {spelt(options[0])} was taken.")
+    reading.notes.append(f"The question names no figure, so {spelt(only(options))} was taken.")
     reading.cost += 0.5
     return options[0]
+
+
+def only(figures: Sequence[Expression]) -> Expression:
+    require(figures, "the question names no figure")
+    if len(figures) > 1:
+        raise Ambiguous(f"By which figure: {listing(list(map(spelt, figures)), 'or')}? Name it in the question.")
+    return figures[0]
 
 
 def dates_of(table: Table) -> list[Column]:
@@ -120,13 +124,18 @@ def time_column(reading: Reading, home: Table) -> Column:
         named = [column for column in found if stem(event[1]) in map(stem, column.words)]
         if len(named) == 1:  # "the amount paid in May"
             return named[0]
-        if any(token.kind == "condition" and token.start == event.start() for token in reading.tokens):
+        is_a_status = any(token.kind == "condition" and token.start == event.start() for token in reading.tokens)
+        if is_a_status and event[1].lower() in ("closed", "solved", "resolved", "completed", "finished"):
             raise Ambiguous(f"No column says when a row was {event[1]}. {_by_which(found)}")
     if len(found) > 1:
         # An order has its `order_date`, but nothing says whether an employee's year is that of birth or of hiring.
         own = {*map(vocab.sense, found[0].table.words), *_OF_TIME}
         found = sorted(found, key=lambda column: not own.issuperset(map(vocab.sense, column.words)))
-        if not own.issuperset(map(vocab.sense, found[0].words)):
+        # "Won deals in May" may have been made then, or closed.
+        states = {stem(word) for token in reading.all("condition") for word in re.findall(r"\w+", token.text)}
+        states |= {"close"} if states & {"won", "lost"} else set()
+        is_rivalled = any(states.intersection(map(stem, column.words)) - own for column in found[1:])
+        if is_rivalled or not own.issuperset(map(vocab.sense, found[0].words)):
             raise Ambiguous(_by_which(found))
         reading.notes.append(f"Dates were taken from {found[0]}, not {listing(list(map(str, found[1:])), 'or')}.")
     return found[0]

@@ -71,6 +71,8 @@ def _pruned(slot: Slot, *, names_rows: bool) -> Slot:
     measured = [t.value.table for t in slot if t.kind == "column" and getattr(t.value, "is_measure", False)]
     if not names_rows and vocab.concept(slot[0].text) in vocab.MEASURES and not slot[0].text.endswith("s"):
         slot = [token for token in slot if token.kind != "table" or token.value not in measured]
+    if slot[0].text.lower() == "lost":  # where the data has such a state, it is no fall
+        slot = [token for token in slot if token.kind == "value"] or slot
     if len(slot) > 1:
         slot = [token for token in slot if token.kind != "text"]
     if any(token.kind == "table" and token.cost <= 0 for token in slot):

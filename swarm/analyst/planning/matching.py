@@ -12,6 +12,7 @@ from swarm.analyst.planning.plan import Arithmetic, Expression
 Words = tuple[str, ...]
 
 SYNONYM, LAST_PART, OTHER_PART = 0.7, 0.9, 1.3
+_OF_LINES = [("lines",), ("items",), ("details",)]
 
 
 def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table | Expression, float]]:
@@ -21,9 +22,7 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
     is_inverted = " of " in text.lower()  # "type of food" is `food_type`, but "names of cities" two phrases
     if text == table.name:
         yield "table", table, -0.1
-    elif text.isdigit() and table.dates:
-        pass  # a year, even if the table is `sales_2026`
-    elif not is_inverted and (cost := _table_cost(said, table.words)) is not None:
+    elif not (is_inverted or _is_taken(said[0], table)) and (cost := _table_cost(said, table.words)) is not None:
         yield "table", table, cost
     for column in table.columns:
         if units.is_unit(said[-1]) and stem(said[-1]) not in map(stem, column.words):
@@ -35,6 +34,12 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
             continue  # "billings" are not `billing_city`
         if cost and cost >= OTHER_PART and column.is_time and said[-1].endswith("s"):
             continue  # "orders" are not `order_date`
+        if (
+            cost
+            and vocab.concept(said[-1]) == "revenue" != column.concept
+            and vocab.SIDE_AMOUNTS & {*column.words} - {*said}
+        ):
+            continue  # "sales" are not `discount_amount`
         if cost and cost > SYNONYM + 0.1 and {vocab.concept(said[-1]), column.concept} == {"quantity", "price"}:
             continue  # a quantity is no `unit_price`
         if text == column.name:
@@ -49,6 +54,12 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
         is_of_an_order = said[-1] == "value" and len(said) > 1  # an average of totals, which the grammar reads
         for each in revenue_of(table) * (not is_of_an_order):
             yield "column", each, SYNONYM + 0.3 * isinstance(each, Arithmetic)
+
+
+def _is_taken(word: str, table: Table) -> bool:
+    """2026 is a year even beside `sales_2026`, and "claimed" is a column of `claims` that has that word."""
+    is_a_columns_verb = word.endswith("ed") and any(word in column.words for column in table.columns)
+    return bool(word.isdigit() and table.dates) or (is_a_columns_verb and word not in table.words)
 
 
 def revenue_of(table: Table) -> list[Expression]:
@@ -96,7 +107,9 @@ def _column_cost(phrase: Words, name: Words, core: Words, table: Words) -> float
         is_its_unit = vocab.concept(phrase[-1]) in vocab.MEASURES and needed <= said  # `close`, in `daily_prices`
         if len(said) < len(phrase) or not said <= own | of_table or not (key(phrase[-1]) in own or is_its_unit):
             continue
-        if said <= of_table and said != own and not (name[0] in ("is", "has") and needed <= said):
+        # The orders of `order_lines` are its `order_id`s.
+        is_its_parent = name[-1] in vocab.IDENTIFIER and said == needed and table[-1:] in _OF_LINES
+        if said <= of_table and said != own and not (name[0] in ("is", "has") and needed <= said) and not is_its_parent:
             continue
         if needed <= said | of_table and (needed & said or needed <= of_table):
             return cost + 0.1 * (not own <= said | of_table)

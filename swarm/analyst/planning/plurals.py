@@ -9,6 +9,7 @@ from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
 from swarm.analyst.planning.comparisons import restricted
 from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_plural, is_quantity, merged
+from swarm.analyst.planning.matching import revenue_of
 from swarm.analyst.planning.membership import thing_of
 
 _AFTER_A_PREPOSITION = re.compile(
@@ -17,12 +18,15 @@ _AFTER_A_PREPOSITION = re.compile(
     re.IGNORECASE,
 )
 _AFTER_HAVING = re.compile(r"\b(?:(?:with|without|have|has|had|placed|made)(?: any)?|no) $", re.IGNORECASE)
+_OF_A_SIZE = ("over", "above", "under", "below")
 _RANKING = ("top", "most", "extreme", "commonest")
 
 
 def count(reading: Reading) -> None:
     """Before the figures are made."""
+    reading.rewrite("table", _as_money)
     reading.rewrite("count condition", _units_of)
+    reading.rewrite("(column|table) compare number", _of_that_value)
     reading.rewrite("(most|by|compare number) condition+ (column|table)", _count_of_some)
     if (_is_grouped(reading) or reading.says("vs|versus")) and not reading.all(*_RANKING) and not reading.says("list"):
         reading.rewrite("column|table", _counted_by_itself)
@@ -31,6 +35,24 @@ def count(reading: Reading) -> None:
 def set_aside(reading: Reading) -> None:
     """The orders of "revenue by country from paid orders" become a `scope`, which `membership` takes."""
     reading.rewrite("column", lambda r, noun: replace(noun, kind="scope") if _only_narrows(r, noun) else None)
+
+
+def _as_money(reading: Reading, table: Token) -> Token | None:
+    """ "Sales by month" and "what were our sales?" ask for an amount, even where `sales` is the table."""
+    if not (vocab.concept(table.text) in ("revenue", "cost") and revenue_of(table.value)):
+        return None
+    if reading.all("count", "aggregate") or any(map(is_quantity, reading.tokens)):
+        return None
+    lead = reading.before(table, "condition", "grain", "period")
+    wants_rows = reading.all("compare", "order", *_RANKING) or (
+        reading.says("list|show|which|all") and not _is_grouped(reading)
+    )
+    is_an_amount = (
+        lead.kind == "by"
+        or (lead.kind == "share" and _is_grouped(reading))
+        or (lead.kind in ("start", "ask") and not wants_rows)
+    )
+    return merged("column", implied.only(revenue_of(table.value)), table) if is_an_amount else None
 
 
 def _units_of(reading: Reading, how_many: Token, named: Token) -> list[Token] | None:
@@ -43,6 +65,21 @@ def _units_of(reading: Reading, how_many: Token, named: Token) -> list[Token] | 
     if not (is_a_products_name or column.concept in ("product", "category")):
         return None
     return [merged("figure", implied.units_sold(reading, named), how_many), named]
+
+
+def _of_that_value(reading: Reading, noun: Token, compare: Token, number: Token) -> list[Token] | None:
+    """ "Orders over 5,000"."""
+    is_a_sale = revenue_of(noun.value) if noun.kind == "table" else getattr(noun.value, "concept", None) == "order"
+    is_whole = not reading.gap(noun, compare) and reading.after(number).kind in (
+        "stop",
+        "period",
+        "condition",
+        "by",
+        "each",
+    )
+    if not (is_a_sale and is_whole and _is_a_noun(noun) and is_plural(noun) and compare.text.lower() in _OF_A_SIZE):
+        return None
+    return [noun, merged("column", implied.figure(reading), compare), compare, number]
 
 
 def _counted_by_itself(reading: Reading, noun: Token) -> list[Token] | None:

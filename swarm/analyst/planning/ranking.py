@@ -193,7 +193,7 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
     is_attribute = following.kind in ("table", "column") and not (is_quantity(following) or reading.gap(key, following))
     is_of_a_figure = is_date(key) and is_quantity(following) and not reading.gap(key, following)
     require(not is_of_a_figure, "the figure of the latest row")
-    if key.text.endswith("ed") and following.kind == "condition" and reading.after(following).kind == "table":
+    if key.text.endswith(("ed", "paid")) and following.kind == "condition" and reading.after(following).kind == "table":
         following, is_attribute = reading.after(following), True  # "the highest-rated Thai restaurant"
     if key.kind == "column" and not (has_head or is_attribute or order.limit or reading.all("top", "growth")):
         # "The highest price" is a figure, with nothing to rank.
