@@ -79,6 +79,13 @@ def shop(company):
     return with_schema(company, "shop", (Path(__file__).parent / "shop.sql").read_text())
 
 
+def with_table(fleet, name, text):
+    """A user who may read that table and no other."""
+    token, runs = fleet.add_user(name)
+    load(fleet, name, text, runs)
+    return Asker(fleet, token, runs)
+
+
 def with_schema(fleet, name, statements):
     token, runs = fleet.add_user(name)
     with psycopg.connect(fleet.admin_url, autocommit=True) as connection:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyst.conftest import Asker, load
+from tests.analyst.conftest import with_table
 
 TICKETS = """\
 Ticket ID,Created At,Solved At,Status,Priority,Team,Response Minutes,Score,SLA Breached
@@ -34,34 +34,38 @@ Order Number,Order Date,Product,Discount Amount,Line Total
 1,2025-03-01,Mug,0,10
 2,2026-03-02,Mug,9,11
 """
+BOOKINGS = """\
+booking_id,booking_date,hotel,children,lead_time_days,unit_price,total_amount,status
+B1,2026-03-01,Harbour,0,10,50,100,Confirmed
+B2,2026-03-01,Harbour,2,50,50,150,Declined
+B3,2026-03-02,Summit,0,40,100,200,Confirmed
+B4,2026-03-03,Harbour,1,30,70,70,Declined
+"""
+
+
+@pytest.fixture(scope="module")
+def chain(company):
+    return with_table(company, "hotel_bookings", BOOKINGS)
 
 
 @pytest.fixture(scope="module")
 def crm(company):
-    token, runs = company.add_user("crm")
-    load(company, "crm_deals_export", DEALS, runs)
-    return Asker(company, token, runs)
+    return with_table(company, "crm_deals_export", DEALS)
 
 
 @pytest.fixture(scope="module", params=["sales", "shop_order_lines"])
 def till(company, request):
-    token, runs = company.add_user(request.param)
-    load(company, request.param, SALES, runs)
-    return Asker(company, token, runs)
+    return with_table(company, request.param, SALES)
 
 
 @pytest.fixture(scope="module")
 def desk(company):
-    token, runs = company.add_user("desk")
-    load(company, "support_tickets", TICKETS, runs)
-    return Asker(company, token, runs)
+    return with_table(company, "support_tickets", TICKETS)
 
 
 @pytest.fixture(scope="module")
 def billing(company):
-    token, runs = company.add_user("billing")
-    load(company, "subscriptions_export", SUBSCRIPTIONS, runs)
-    return Asker(company, token, runs)
+    return with_table(company, "subscriptions_export", SUBSCRIPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -127,11 +131,28 @@ def test_sales_are_the_line_total_whatever_the_table_is_called(till, question, r
 
 
 @pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Revenue by hotel", [["Harbour", 320], ["Summit", 200]]),
+        ("How many hotels do we have?", [[2]]),
+        ("What share of bookings are at Summit?", [[25]]),
+        ("How many bookings with children?", [[2]]),
+        ("Which hotel has the most declined bookings?", [["Harbour", 2]]),
+        ("Lead time by hotel", [["Summit", 40], ["Harbour", 30]]),
+    ],
+)
+def test_a_word_of_the_tables_name_may_be_a_column(chain, question, rows):
+    assert chain.rows(question) == rows
+
+
+@pytest.mark.parametrize(
     ("asker", "question", "problem"),
     [
         ("desk", "How many tickets were closed in April 2026?", "No column says when a row was closed"),
         ("desk", "How many tickets have a low score?", "finds no answer"),
         ("desk", "How many tickets have a response over 2 days?", "finds no answer"),
+        ("chain", "Total unit price by hotel", "finds no answer"),
+        ("chain", "Bookings with lead time over 30 days", "finds no answer"),
         ("crm", "Revenue by owner", "Stage is 'Closed Lost'?"),
         ("crm", "Amount of won deals in 2026", "By which date"),
         ("billing", "What is our MRR?", "status is 'Cancelled'?"),

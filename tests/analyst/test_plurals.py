@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.analyst.conftest import Asker, load
+from tests.analyst.conftest import with_table
 
 EXPORT = """\
 Order No,Order Date,Customer,Country,Product,Sales Rep,Qty,Net Amount,Status
@@ -19,9 +19,7 @@ S7,2026-05-07,Bolt,Peru,Helmet,Bob,4,200,Open
 
 @pytest.fixture(scope="module")
 def export(company):
-    token, runs = company.add_user("exporter")
-    load(company, "export_2026", EXPORT, runs)
-    return Asker(company, token, runs)
+    return with_table(company, "export_2026", EXPORT)
 
 
 @pytest.mark.parametrize(

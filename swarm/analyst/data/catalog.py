@@ -62,10 +62,20 @@ class Column:
 
     @property
     def is_measure(self) -> bool:
-        return self.kind == "number" and not (self.is_identifier or self.is_flag or self.words[-1] in vocab.GRAINS)
+        is_of_the_calendar = self.words[-1] in vocab.GRAINS and not self.words[-1].endswith("s")
+        return self.kind == "number" and not (self.is_identifier or self.is_flag or is_of_the_calendar)
+
+    @property
+    def is_a_quotient(self) -> bool:
+        return bool(vocab.QUOTIENTS.intersection(self.words)) or self.words[-2:] in (
+            ("unit", "cost"),
+            ("unit", "price"),
+        )
 
     @property
     def is_additive(self) -> bool:
+        if self.is_a_quotient or self.words[:2] == ("lead", "time"):
+            return False
         is_takings = self.words[0] in ("sale", "total") and self.words[-1] == "price"
         return self.is_measure and (is_takings or not vocab.NOT_ADDITIVE.intersection(map(stem, self.words)))
 
@@ -110,10 +120,15 @@ class Table:
         mine = set(map(stem, self.words))
         return tuple(word for word in column.words if stem(word) not in mine)
 
+    def is_parent(self, column: Column) -> bool:
+        """Whether it names what many rows belong to: `hotel` in `hotel_bookings`, `order_id` in `order_lines`."""
+        *qualifiers, head = map(stem, self.words)
+        return len(column.core) == 1 and stem(column.core[0]) in {*qualifiers} - {head} and not column.is_measure
+
     @cached_property
     def labels(self) -> tuple[Column, ...]:
         """The columns by which people know a row."""
-        texts = {"".join(self.own_words(c)): c for c in self.columns if c.kind == "text"}
+        texts = {"".join(self.own_words(c)): c for c in self.columns if c.kind == "text" and not self.is_parent(c)}
         if {"firstname", "lastname"} <= texts.keys():
             return texts["firstname"], texts["lastname"]
         return tuple(texts[name] for name in (*_LABELS, "fullname", "") if name in texts)[:1]

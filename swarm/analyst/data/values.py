@@ -102,14 +102,16 @@ async def similar(tools: Tools, catalog: Catalog, name: str) -> list[str]:
 
 async def coverage(tools: Tools, column: Column, today: date) -> Coverage | None:
     """Dates in the future, such as a forecast's, do not count."""
-    day = f"{quoted(column.name)}::date"
-    days = f"SELECT {day} AS day FROM {column.table.sql} WHERE {day} <= DATE '{today}' GROUP BY 1"
-    sql = f"SELECT min(day), max(day), count(*), count(DISTINCT date_trunc('month', day)) FROM ({days}) AS days"
-    [(first, last, count, months)] = (await tools.call("run_query", sql=sql))["rows"]
+    days = f"SELECT {quoted(column.name)}::date AS day FROM {column.table.sql} GROUP BY 1"
+    past = f"FILTER (WHERE day <= DATE '{today}')"
+    figures = ("min(day)", "max(day)", "count(*)", "count(DISTINCT date_trunc('month', day))")
+    sql = f"SELECT {', '.join(f'{each} {past}' for each in figures)}, count(day) FROM ({days}) AS days"
+    [(first, last, count, months, with_future)] = (await tools.call("run_query", sql=sql))["rows"]
     if not count:
         return None
     first, last = date.fromisoformat(first), date.fromisoformat(last)
-    return Coverage(first, last, count == months > 1 and (first.day == last.day or min(first.day, last.day) > 27))
+    is_monthly = count == months > 1 and (first.day == last.day or min(first.day, last.day) > 27)
+    return Coverage(first, last, is_monthly, goes_on=with_future > count)
 
 
 def _is_label(column: Column) -> bool:

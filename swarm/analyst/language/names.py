@@ -10,7 +10,7 @@ from swarm.analyst.language.words import name_parts, word_list
 
 _COMMON = word_list("name_words.txt")
 _TABLE_MARKS = {"tbl", "dim", "fact", "fct", "stg", "vw"}
-_FILE_MARKS = {"export", "extract", "dump", "roster"}
+_FILE_MARKS = {"export", "extract", "dump", "roster", "data", "master"}
 
 
 def of_tables(columns_by_table: Mapping[str, Sequence[str]]) -> dict[str, tuple[str, ...]]:

@@ -119,6 +119,7 @@ class Coverage(NamedTuple):
     first: date
     last: date
     is_monthly: bool  # one date in each month, which then stands for all of it
+    goes_on: bool = False  # after today
 
     @property
     def period(self) -> Period:

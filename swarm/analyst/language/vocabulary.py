@@ -96,9 +96,10 @@ _CONCEPTS = {stem(word): concept for concept, words in (MEASURES | _KINDS).items
 LINKING_VERBS = frozenset(map(stem, word_list("verbs.txt")))
 TRADING_VERBS = _words("sold sell sells selling bought buy buys buying purchased ordered traded")
 # Adding these up means nothing.
-_LEVELS = "price rate ratio score age percent percentage pct temperature gpa open close high low latitude"
+_LEVELS = "price rate ratio score age temperature gpa open close high low latitude"
 _WAITS = "response resolution wait latency delay turnaround"
-NOT_ADDITIVE = frozenset(map(stem, f"{_LEVELS} {_WAITS}".split()))
+QUOTIENTS = _words("percent percentage pct per ctr cpc cpm cpa cvr roas roi aov average")
+NOT_ADDITIVE = frozenset(map(stem, [*f"{_LEVELS} {_WAITS}".split(), *QUOTIENTS]))
 WAITS = frozenset(map(stem, _WAITS.split()))
 RECURRING = _words("mrr arr")
 # Parts of a column's name that say how it is stored rather than what it holds.
@@ -116,10 +117,12 @@ OUTCOMES = frozenset(
 )
 CREATING_VERBS = _words("opened raised filed submitted logged")
 ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
-VOID = _words("cancelled canceled void voided refunded returned rejected churned terminated lost") | {"closed lost"}
+VOID = _words("cancelled canceled void voided refunded returned rejected declined failed churned terminated lost") | {
+    "closed lost"
+}
 # An amount of one of these is no revenue.
 SIDE_AMOUNTS = _words("discount tax vat cost refund refunded shipping freight fee tip commission")
-OF_A_SALE = _words("line order invoice item grand net gross sub")
+OF_A_SALE = _words("line order po invoice item grand net gross sub")
 ABBREVIATIONS = pairs(
     "acct:account addr:address amt:amount avg:average cat:category ccy:currency cnt:count crtd:created"
     " cust:customer dept:department desc:description dt:date emp:employee mgr:manager ord:order org:organization"

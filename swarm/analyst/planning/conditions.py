@@ -10,7 +10,7 @@ from swarm.analyst.data.catalog import Column
 from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token, is_sought
 from swarm.analyst.planning import implied, units
-from swarm.analyst.planning.grammar import Reading, column_of, is_quantity, merged, require, tables_named_by
+from swarm.analyst.planning.grammar import Reading, column_of, is_plural, is_quantity, merged, require, tables_named_by
 from swarm.analyst.planning.plan import Aggregate, Either, Not, Overall, Test, find, tables_of
 
 QUALIFIED = 0.8  # what a reading gains when the question says what kind of thing a value is
@@ -216,7 +216,9 @@ def _is_a_charge(token: Token) -> bool:
 def _filled(reading: Reading, owner: Token, token: Token) -> list[Token] | None:
     """ "Who have a phone"."""
     has = re.fullmatch(r"(?:(?:that|who|which) )?(?:have|has|had|with)(?: an?| any)?", reading.gap(owner, token))
-    if has and _is_a_charge(token) and has[0].endswith((" a", " any")):
+    is_a_number_of = is_plural(token) and implied.is_additive(token.value) and not vocab.concept(token.text)
+    is_last = reading.after(token).kind == "stop"
+    if has and ((_is_a_charge(token) and has[0].endswith((" a", " any"))) or (is_a_number_of and is_last)):
         return [owner, merged("condition", Test(token.value, ">", (Decimal(0),)), token)]
     if not has or is_quantity(token) or reading.after(token).kind not in ("stop", "each", "by"):
         return None

@@ -34,6 +34,7 @@ def about(plan: Plan, reading: Reading) -> Iterator[str]:
         _goes_a_long_way,
         _mixes_unlike_rows,
         _counts_what_has_ended,
+        _passes_over_its_column,
     ):
         yield from check(plan, reading)
 
@@ -68,6 +69,16 @@ def _counts_what_has_ended(plan: Plan, reading: Reading) -> Iterator[str]:
     is_of_deals = reading.says("revenue|sales|closed?") and any(each.lower().endswith("lost'") for each in void)
     if void and (is_recurring or is_of_deals or reading.says("current")):
         yield f"Should rows count where {listing(void, 'or')}? Name the status that you mean, or add 'by status'."
+
+
+def _passes_over_its_column(plan: Plan, reading: Reading) -> Iterator[str]:
+    """ "Units received" are `qty_received`, and not the `qty_ordered` of rows whose status is 'Received'."""
+    used, states = find(Column, plan.aggregates), {stem(token.text) for token in reading.all("value")}
+    for column in (column for column in used if column.is_measure and len(column.core) > 1):
+        for rival in column.table.columns:
+            is_named = states.intersection(map(stem, rival.words)) and set(rival.core) & set(column.core)
+            if is_named and rival.is_measure and rival not in used and not reading.says(" ".join(column.core)):
+                yield f"By which figure: {column} or {rival}? Name it in the question."
 
 
 def _all_links(plan: Plan) -> list[Link]:

@@ -86,7 +86,7 @@ def is_quantity(token: Token) -> bool:
 
 
 def is_plural(token: Token) -> bool:
-    return bool(re.search(r"(?<![su'])s$|people", token.text, re.IGNORECASE))
+    return bool(re.search(r"(?<![su'])s$|people|children", token.text, re.IGNORECASE))
 
 
 def column_of(token: Token) -> Column | None:

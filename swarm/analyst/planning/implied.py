@@ -46,8 +46,9 @@ def summary(reading: Reading, value: Expression) -> Expression:
 
 
 def over_rows(reading: Reading, function: str, value: Expression) -> Aggregate:
-    is_a_percentage = isinstance(value, Column) and vocab.PERCENT.intersection(value.words)
-    require(not (function == "sum" and is_a_percentage), "percentages do not add up")
+    require(not (function == "sum" and getattr(value, "is_a_quotient", False)), "rates and unit prices do not add up")
+    if function == "avg" and getattr(value, "is_a_quotient", False):
+        reading.notes.append(f"The average of {value} counts each row alike, however large it is.")
     if table := joins.finest(reading.catalog.links, tables_of(value)):
         return Aggregate(function, table, value)
     raise Inexpressible("no table has one row for each value of the calculation")

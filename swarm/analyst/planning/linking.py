@@ -12,7 +12,7 @@ from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import Word
 from swarm.analyst.planning import matching, units
-from swarm.analyst.planning.grammar import is_dated_verb
+from swarm.analyst.planning.grammar import is_dated_verb, is_quantity
 from swarm.analyst.planning.headings import OPERATORS
 from swarm.analyst.planning.matching import LAST_PART, OTHER_PART, SYNONYM
 from swarm.analyst.planning.plan import Arithmetic, Test
@@ -71,8 +71,12 @@ def _pruned(slot: Slot, *, names_rows: bool) -> Slot:
     measured = [t.value.table for t in slot if t.kind == "column" and getattr(t.value, "is_measure", False)]
     if not names_rows and vocab.concept(slot[0].text) in vocab.MEASURES and not slot[0].text.endswith("s"):
         slot = [token for token in slot if token.kind != "table" or token.value not in measured]
-    if slot[0].text.lower() == "lost":  # where the data has such a state, it is no fall
+    if slot[0].text.lower() in vocab.FALL:  # where the data has a status 'Lost' or 'Declined', it is no fall
         slot = [token for token in slot if token.kind == "value"] or slot
+    if slot[0].text.lower() == "bookings":  # money to a software firm, and rows to a hotel
+        slot = [token for token in slot if token.kind == "table"] or slot
+    if any(token.kind == "column" and token.cost <= 0 and is_quantity(token) for token in slot):
+        slot = [replace(token, cost=token.cost + SYNONYM * (token.kind == "value")) for token in slot]
     if len(slot) > 1:
         slot = [token for token in slot if token.kind != "text"]
     if any(token.kind == "table" and token.cost <= 0 for token in slot):
@@ -186,7 +190,9 @@ def _names(question: str, said: Sequence[Word], catalog: Catalog) -> Iterator[To
             if not parts or re.search(r"[^\w' -]", text) or {opening.lower, closing.lower} & {"of", "the"}:
                 continue
             ends_in_a_verb = closing.lower.endswith("ed") and closing.stem in vocab.LINKING_VERBS
-            must_be_exact = opening != closing and closing.lower in words.FILLER and closing.lower != "company"
+            must_be_exact = (
+                opening != closing and closing.lower in words.FILLER and closing.lower not in ("company", "time")
+            )
             for table in catalog.tables:
                 for kind, value, cost in matching.readings(text, parts, table):
                     if must_be_exact and (cost > 0 or (kind == "column" and closing.lower not in ("to", "by"))):

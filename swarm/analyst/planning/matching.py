@@ -12,7 +12,6 @@ from swarm.analyst.planning.plan import Arithmetic, Expression
 Words = tuple[str, ...]
 
 SYNONYM, LAST_PART, OTHER_PART = 0.7, 0.9, 1.3
-_OF_LINES = [("lines",), ("items",), ("details",)]
 
 
 def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table | Expression, float]]:
@@ -22,14 +21,18 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
     is_inverted = " of " in text.lower()  # "type of food" is `food_type`, but "names of cities" two phrases
     if text == table.name:
         yield "table", table, -0.1
-    elif not (is_inverted or _is_taken(said[0], table)) and (cost := _table_cost(said, table.words)) is not None:
+    elif (
+        not (is_inverted or (len(said) == 1 and _is_taken(said[0], table)))
+        and (cost := _table_cost(said, table.words)) is not None
+    ):
         yield "table", table, cost
     for column in table.columns:
         if units.is_unit(said[-1]) and stem(said[-1]) not in map(stem, column.words):
             if len(said) == 1 and (amount := units.converted(column, said[0])):
                 yield "column", amount, SYNONYM
             continue
-        cost = _column_cost(said, column.words, column.core, () if is_inverted else table.words)
+        is_bare = is_inverted or _names_a_parent(said, column) or said[0] in vocab.GRAINS
+        cost = _column_cost(said, column.words, column.core, () if is_bare else table.words)
         if cost and vocab.concept(said[-1]) in vocab.MEASURES and not column.is_measure:
             continue  # "billings" are not `billing_city`
         if cost and cost >= OTHER_PART and column.is_time and said[-1].endswith("s"):
@@ -57,9 +60,14 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
 
 
 def _is_taken(word: str, table: Table) -> bool:
-    """2026 is a year even beside `sales_2026`, and "claimed" is a column of `claims` that has that word."""
-    is_a_columns_verb = word.endswith("ed") and any(word in column.words for column in table.columns)
-    return bool(word.isdigit() and table.dates) or (is_a_columns_verb and word not in table.words)
+    """2026 is a year even beside `sales_2026`, and "claimed" and "hotels" are columns of `hotel_claims`."""
+    is_a_columns_verb = word.endswith("ed") and word not in table.words and any(word in c.words for c in table.columns)
+    is_a_parent = any(_names_a_parent((word,), column) for column in table.columns)
+    return bool(word.isdigit() and table.dates) or is_a_columns_verb or is_a_parent
+
+
+def _names_a_parent(said: Words, column: Column) -> bool:
+    return column.table.is_parent(column) and list(map(stem, said)) == list(map(stem, column.core))
 
 
 def revenue_of(table: Table) -> list[Expression]:
@@ -107,9 +115,7 @@ def _column_cost(phrase: Words, name: Words, core: Words, table: Words) -> float
         is_its_unit = vocab.concept(phrase[-1]) in vocab.MEASURES and needed <= said  # `close`, in `daily_prices`
         if len(said) < len(phrase) or not said <= own | of_table or not (key(phrase[-1]) in own or is_its_unit):
             continue
-        # The orders of `order_lines` are its `order_id`s.
-        is_its_parent = name[-1] in vocab.IDENTIFIER and said == needed and table[-1:] in _OF_LINES
-        if said <= of_table and said != own and not (name[0] in ("is", "has") and needed <= said) and not is_its_parent:
+        if said <= of_table and said != own and not (name[0] in ("is", "has") and needed <= said):
             continue
         if needed <= said | of_table and (needed & said or needed <= of_table):
             return cost + 0.1 * (not own <= said | of_table)

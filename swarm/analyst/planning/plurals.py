@@ -8,7 +8,7 @@ from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
 from swarm.analyst.planning.comparisons import restricted
-from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_plural, is_quantity, merged
+from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_plural, is_quantity, merged, require
 from swarm.analyst.planning.matching import revenue_of
 from swarm.analyst.planning.membership import thing_of
 
@@ -39,7 +39,7 @@ def set_aside(reading: Reading) -> None:
 
 def _as_money(reading: Reading, table: Token) -> Token | None:
     """ "Sales by month" and "what were our sales?" ask for an amount, even where `sales` is the table."""
-    if not (vocab.concept(table.text) in ("revenue", "cost") and revenue_of(table.value)):
+    if not (table.text.lower() in ("sales", "revenues", "expenses", "costs") and revenue_of(table.value)):
         return None
     if reading.all("count", "aggregate") or any(map(is_quantity, reading.tokens)):
         return None
@@ -59,11 +59,12 @@ def _units_of(reading: Reading, how_many: Token, named: Token) -> list[Token] | 
     """ "How many scones did we sell?"."""
     column, following = getattr(named.value, "operand", None), reading.after(named)
     is_an_attribute = following.kind in ("column", "table") and not reading.gap(named, following)
-    if is_an_attribute or not (isinstance(column, Column) and is_plural(named) and reading.all("traded")):
+    if is_an_attribute or not (isinstance(column, Column) and is_plural(named)):
         return None
     is_a_products_name = column in column.table.labels and implied.is_merchandise(Token("table", column.table))
     if not (is_a_products_name or column.concept in ("product", "category")):
         return None
+    require(reading.all("traded"), "units, but not those that were sold")
     return [merged("figure", implied.units_sold(reading, named), how_many), named]
 
 
@@ -146,7 +147,7 @@ def _only_narrows(reading: Reading, noun: Token) -> bool:
         return is_described or bool(preposition["all"])
     is_one_figure = figures[0].kind != "column" or implied.is_additive(figures[0].value)
     is_alone = not any(map(_is_a_noun, earlier))
-    return bool(thing_of(noun) and is_one_figure and is_alone and (is_described or reading.says("across|total")))
+    return is_one_figure and is_alone and (reading.says("across|total") or bool(thing_of(noun) and is_described))
 
 
 def _sets_the_scene(reading: Reading, noun: Token) -> bool:

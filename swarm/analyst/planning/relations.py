@@ -72,7 +72,10 @@ def weigh_owners(reading: Reading) -> None:
         owners, previous = tables_of(token.value), reading.before(token)
         following = reading.after(token, "column", "and", "top", "number", "value", "each", "distinct")
         # A phrase that comes back in short, such as "scores" after "clarity scores", means the same again.
-        is_repeated = any(each.value == token.value and each.start < token.start for each in reading.all("column"))
+        earlier = [
+            each.text for each in reading.all("column") if each.value == token.value and each.start < token.start
+        ]
+        is_repeated = any(words.stem(token.text.split()[-1]) in map(words.stem, text.split()) for text in earlier)
         reading.cost -= is_repeated * min(token.cost + 0.1, 1)
         neighbours = [
             each for each in (reading.before(token, "and"), reading.after(token, "and")) if each.kind == "column"

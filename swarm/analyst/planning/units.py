@@ -34,6 +34,7 @@ def converted(column: Column, unit: str) -> Expression | None:
 def apply(reading: Reading) -> None:
     """In "the length in minutes", the unit is no second figure."""
     reading.rewrite("column not? compare number column", _of_a_bound)
+    reading.rewrite("column period", _not_a_period)
     reading.rewrite("compare number grain", lambda *_: require(False, "a bound in days or months"))
     for unit in reading.all("column"):
         if is_unit(unit.text.lower()) and reading.question[: unit.start].endswith(" in "):
@@ -57,13 +58,25 @@ def _of_a_bound(reading: Reading, measure: Token, *rest: Token) -> list[Token] |
     return [replace(measure, value=unit.value), *comparison]
 
 
+def _not_a_period(reading: Reading, measure: Token, period: Token) -> None:
+    """ "A lead time over 30 days" is not that of the last 30 days."""
+    is_a_bound = period.text.lower().startswith("over") and reading.gap(measure, period) in ("", "of", "is")
+    require(not (is_a_bound and _is_a_time(measure)), "a bound in days or months")
+
+
+def _is_a_time(measure: Token) -> bool:
+    said = {stem(word) for column in find(Column, measure.value) if column.is_measure for word in column.words}
+    return any(is_unit(word) or word in ("day", "time", "durat") for word in said)
+
+
 def turn_around(reading: Reading) -> None:
     """The fastest wait is the lowest, and so is the best."""
     for most in reading.all("most") if not reading.all("growth") else []:
         measured = next((t for t in reading.tokens if t.start > most.start and is_quantity(t)), Token("stop"))
         said = {stem(word) for column in find(Column, measured.value) for word in column.words}
-        is_a_time = any(is_unit(word) or word in ("day", "time", "durat") for word in said)
         is_speed = most.text.lower() in ("fastest", "quickest", "slowest")
-        if (said & vocab.WAITS and (is_speed or most.value in ("best", "worst"))) or (is_speed and is_a_time):
+        if (said & vocab.WAITS and (is_speed or most.value in ("best", "worst"))) or (
+            is_speed and _is_a_time(measured)
+        ):
             end = "lowest" if most.value in ("highest", "best") else "highest"
             reading.tokens[reading.tokens.index(most)] = replace(most, value=end)

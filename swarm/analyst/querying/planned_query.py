@@ -18,6 +18,7 @@ from swarm.analyst.reporting import cells
 from swarm.analyst.state import Finding, Role
 from swarm.durable.tools import Tools
 
+_LATER = ", and some are in the future"
 MAX_MEANINGS = 3
 MAX_TIES_NAMED = 5
 _LATE_START = {"week": 0, "month": 2, "quarter": 6, "year": 14}  # days; a few without rows are no gap in the data
@@ -99,7 +100,9 @@ def _as_a_part(condition: p.Condition) -> p.Condition:
 
 def _dates(plan: Plan, coverages: dict[Column, Coverage | None], today: date) -> tuple[p.Dates, list[str]]:
     notes = [
-        f"The dates in {column} run from {have.first} to {have.last}." for column, have in coverages.items() if have
+        f"The dates in {column} run from {have.first} to {have.last}{_LATER * have.goes_on}."
+        for column, have in coverages.items()
+        if have
     ]
     dates: dict[p.During, Period] = {}
     for during in find(p.During, plan, in_subqueries=True):
