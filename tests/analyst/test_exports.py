@@ -41,6 +41,17 @@ B2,2026-03-01,Harbour,2,50,50,150,Declined
 B3,2026-03-02,Summit,0,40,100,200,Confirmed
 B4,2026-03-03,Harbour,1,30,70,70,Declined
 """
+BILLS = """\
+Bill No,Bill Date,Payment Date,Department,Approved By,Bill Rate,Amount,Amount Paid,Status
+B1,2026-02-20,2026-03-02,IT,Ann,10,2500,2500,Paid
+B2,2026-03-05,2026-04-01,Legal,Ann,30,300,300,Paid
+B3,2026-03-06,,Legal,Bob,20,1000,0,Disputed
+"""
+
+
+@pytest.fixture(scope="module")
+def payables(company):
+    return with_table(company, "vendor_bills", BILLS)
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +157,21 @@ def test_a_word_of_the_tables_name_may_be_a_column(chain, question, rows):
 
 
 @pytest.mark.parametrize(
+    ("question", "rows"),
+    [
+        ("Amount paid in March 2026", [[2500]]),
+        ("How many bills were paid in April 2026?", [[1]]),
+        ("How many bills in March 2026?", [[2]]),
+        ("IT bills by status", [["Paid", 1]]),
+        ("How many bills over 2000?", [[1]]),
+        ("Which department has the highest rate?", [["Legal", 25]]),
+    ],
+)
+def test_bills(payables, question, rows):
+    assert payables.rows(question) == rows
+
+
+@pytest.mark.parametrize(
     ("asker", "question", "problem"),
     [
         ("desk", "How many tickets were closed in April 2026?", "No column says when a row was closed"),
@@ -153,6 +179,8 @@ def test_a_word_of_the_tables_name_may_be_a_column(chain, question, rows):
         ("desk", "How many tickets have a response over 2 days?", "finds no answer"),
         ("chain", "Total unit price by hotel", "finds no answer"),
         ("chain", "Bookings with lead time over 30 days", "finds no answer"),
+        ("payables", "Disputed entries by department", "finds no answer"),
+        ("payables", "Amount of disputed vs non-disputed bills", "finds no answer"),
         ("crm", "Revenue by owner", "Stage is 'Closed Lost'?"),
         ("crm", "Amount of won deals in 2026", "By which date"),
         ("billing", "What is our MRR?", "status is 'Cancelled'?"),

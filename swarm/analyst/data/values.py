@@ -155,7 +155,7 @@ def _phrases(question: str, catalog: Catalog) -> Iterator[_Phrase]:
 
     for first, opening in enumerate(said):
         for run in (said[first:last] for last in range(first + 1, min(first + MAX_VALUE_WORDS, len(said)) + 1)):
-            is_name = opening.is_name or (not first and not is_explained(opening))
+            is_name = opening.is_name or (not first and (opening.text[1:].isupper() or not is_explained(opening)))
             if not is_name and all(map(is_plain, run)):
                 continue
             if is_name or (len(run) > 1 and not all(map(is_explained, run))):

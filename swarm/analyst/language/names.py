@@ -40,7 +40,7 @@ def _shared_prefix(table: str, columns: Sequence[str]) -> str:
 
 
 def _words(name: str) -> tuple[str, ...]:
-    pieces = [piece for part in name_parts(name) for piece in _split(part) or [part]]
+    pieces = [piece for part in name_parts(name.replace("%", " percent")) for piece in _split(part) or [part]]
     return tuple(vocab.ABBREVIATIONS.get(piece, piece) for piece in pieces) or (name,)
 
 

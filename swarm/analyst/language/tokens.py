@@ -52,6 +52,7 @@ _THE_PERIOD_BEFORE = re.compile(
     r"|[\w -]{3,20}? (?:before|prior|earlier)(?: that)?)(?=\W*$|,)",
     re.IGNORECASE,
 )
+_AT_THE_FASTEST_RATE = re.compile(r"(?<=st )(?:rate|speed)(?=\W*$| over| in)", re.IGNORECASE)
 _PHRASES: list[tuple[str, Any, str]] = [
     ("ask", None, r"which|what(?:'s)?|list|return|show|give|display|provide|find|identify|tell"),
     ("ask", None, r"^name|^who|who(?= (?:are|is|were|was) (?:the|our))"),
@@ -151,7 +152,7 @@ _PHRASES: list[tuple[str, Any, str]] = [
     ("filler", None, rf"he/she|his/her|(?:in )?that (?:{_UNIT})|(?<=signed )up|starting(?= from)|either"),
     ("filler", None, r"(?:break|broken) down|so far|(?:our|the) business(?=\W*$)|in total|of all time|all[- ]time"),
     ("filler", None, r"(?:makes?|made) up|look(?:s|ed|ing)? after"),
-    ("filler", None, r"in (?:number of )?days(?=\W*$)|(?<=st )(?:rate|speed)(?=\W*$| over| in)"),
+    ("filler", None, r"in (?:number of )?days(?=\W*$)"),
 ]
 _PATTERNS = [
     (kind, value, re.compile(rf"(?:(?<!\w)|(?=\W))(?:{pattern})(?:(?!\w)|(?<=\W))", re.IGNORECASE))
@@ -164,6 +165,7 @@ def read(text: str, now: periods.Calendar | None = None) -> list[Token]:
     found = [(kind, value, *match.span()) for kind, value, pattern in _PATTERNS for match in pattern.finditer(text)]
     if any(kind == "growth" for kind, *_ in found):  # growth means that anyway
         found += [("filler", None, *match.span()) for match in _THE_PERIOD_BEFORE.finditer(text)]
+        found += [("filler", None, *match.span()) for match in _AT_THE_FASTEST_RATE.finditer(text)]
     dated = list(periods.spans(text, now or periods.Calendar(date.today())))
     found += [("period", phrase, start, end) for start, end, phrase in dated]
     found += [("to", None, *span) for span in periods.dashes(text, dated)]

@@ -115,6 +115,7 @@ OUTCOMES = frozenset(
         _words("solved resolved closed completed finished ended cancelled paid due shipped delivered last expires"),
     )
 )
+_VERB_OF = pairs("payment:pay shipment:ship delivery:deliver deliverie:deliver won:close lost:close")
 CREATING_VERBS = _words("opened raised filed submitted logged")
 ANSWERS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
 VOID = _words("cancelled canceled void voided refunded returned rejected declined failed churned terminated lost") | {
@@ -139,3 +140,8 @@ def concept(word: str) -> str | None:
 def sense(word: str) -> str:
     """The same for a word's forms and its synonyms."""
     return concept(word) or stem(word)
+
+
+def event(word: str) -> str:
+    """The same for a verb and its noun: "paid" and "payment"."""
+    return stem(_VERB_OF.get(word.lower().removesuffix("s"), word))

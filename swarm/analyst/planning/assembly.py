@@ -93,6 +93,8 @@ def _subject(parts: Parts) -> Table | None:
 def _listed(reading: Reading, parts: Parts, subject: Table) -> Plan:
     order = parts.order
     require(parts.things and not order.within, "the question asks for no rows")
+    is_all_groups = all(reading.before(token).kind == "by" for token in parts.things)
+    require(parts.quantities or order.key or not is_all_groups, "groups, but no figure for them")
     labels = parts.labels or list(subject.labels or subject.key)
     key = order.key.value if order.key else None
     compared = [test.operand for test in find(Test, parts.conditions) if getattr(test.operand, "is_measure", False)]

@@ -250,7 +250,7 @@ def _aggregate(reading: Reading, aggregate: Token, *rest: Token) -> list[Token] 
         if is_money and revenue_of(value):
             figure = implied.over_rows(reading, function, implied.only(revenue_of(value)))
         else:
-            require(function == "sum", "a table has no average")
+            require(function == "sum" and not operand.text.endswith("ed"), "a table can only be counted")
             figure = implied.count_of(operand)
     elif function == "avg" and (whole := _named_whole(operand)):
         figure = _divided(reading, implied.over_rows(reading, "sum", value), whole)

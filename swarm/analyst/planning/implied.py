@@ -1,7 +1,7 @@
 """What a question leaves unsaid: how a column is summarised, which date is meant, what "sold" refers to."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -29,6 +29,7 @@ _DATED_EVENT = re.compile(
     r"\b(\w+ed|paid|due) (?:the most )?(?:in|during|since|before|after|between|last|this|next|(?:by|per|each) month)\b",
     re.IGNORECASE,
 )
+_ENDINGS = ("closed", "solved", "resolved", "completed", "finished")
 _PARTIES = ("customer", "employee", "order", "store", "country", "region", "city", "supplier")
 
 
@@ -121,25 +122,35 @@ def time_column(reading: Reading, home: Table) -> Column:
     home = sales_table(reading) if reading.all("traded") else next(iter(events), home)
     found = dates_of(home) or find(Column, nearest(reading, dates_of, [home]))
     require(found, "no column holds dates")
-    if len(found) > 1 and (event := _DATED_EVENT.search(reading.question)):
-        named = [column for column in found if stem(event[1]) in map(stem, column.words)]
+    return found[0] if len(found) == 1 else _among_dates(reading, found)
+
+
+def _among_dates(reading: Reading, dates: list[Column]) -> Column:
+    """An order has its `order_date`, but nothing says whether an employee's year is that of birth or of hiring."""
+    own = {*map(vocab.sense, dates[0].table.words), *map(vocab.event, dates[0].table.words), *_OF_TIME}
+
+    def is_own(column: Column) -> bool:
+        return all({vocab.sense(word), vocab.event(word)} & own for word in column.words)
+
+    def named_by(said: Iterable[str]) -> list[Column]:
+        events = set(map(vocab.event, said)) - own
+        return [column for column in dates if events.intersection(map(vocab.event, column.words))]
+
+    verbs = _DATED_EVENT.findall(reading.question)
+    measured = [
+        word for each in find(Column, [t.value for t in reading.all("column", "figure")]) for word in each.words
+    ]
+    for named in (named_by(verbs), named_by(word for word in measured if word == "paid")):
         if len(named) == 1:  # "the amount paid in May"
             return named[0]
-        is_a_status = any(token.kind == "condition" and token.start == event.start() for token in reading.tokens)
-        if is_a_status and event[1].lower() in ("closed", "solved", "resolved", "completed", "finished"):
-            raise Ambiguous(f"No column says when a row was {event[1]}. {_by_which(found)}")
-    if len(found) > 1:
-        # An order has its `order_date`, but nothing says whether an employee's year is that of birth or of hiring.
-        own = {*map(vocab.sense, found[0].table.words), *_OF_TIME}
-        found = sorted(found, key=lambda column: not own.issuperset(map(vocab.sense, column.words)))
-        # "Won deals in May" may have been made then, or closed.
-        states = {stem(word) for token in reading.all("condition") for word in re.findall(r"\w+", token.text)}
-        states |= {"close"} if states & {"won", "lost"} else set()
-        is_rivalled = any(states.intersection(map(stem, column.words)) - own for column in found[1:])
-        if is_rivalled or not own.issuperset(map(vocab.sense, found[0].words)):
-            raise Ambiguous(_by_which(found))
-        reading.notes.append(f"Dates were taken from {found[0]}, not {listing(list(map(str, found[1:])), 'or')}.")
-    return found[0]
+    first, *others = sorted(dates, key=lambda column: not is_own(column))
+    states = [word.lower() for token in reading.all("condition") for word in re.findall(r"\w+", token.text)]
+    if endings := [verb for verb in verbs if verb.lower() in states and verb.lower() in _ENDINGS]:
+        raise Ambiguous(f"No column says when a row was {endings[0]}. {_by_which(dates)}")
+    if named_by(states) or not is_own(first):  # "won deals in May" may have been made then, or closed
+        raise Ambiguous(_by_which(dates))
+    reading.notes.append(f"Dates were taken from {first}, not {listing(list(map(str, others)), 'or')}.")
+    return first
 
 
 def _by_which(dates: list[Column]) -> str:

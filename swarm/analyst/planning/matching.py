@@ -43,6 +43,8 @@ def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table 
             and vocab.SIDE_AMOUNTS & {*column.words} - {*said}
         ):
             continue  # "sales" are not `discount_amount`
+        if cost and cost >= OTHER_PART and column.words[-1] == "rate" and stem(said[-1]) in vocab.LINKING_VERBS:
+            continue  # what we "bill" is not `bill_rate`
         if cost and cost > SYNONYM + 0.1 and {vocab.concept(said[-1]), column.concept} == {"quantity", "price"}:
             continue  # a quantity is no `unit_price`
         if text == column.name:
@@ -108,7 +110,9 @@ def _column_cost(phrase: Words, name: Words, core: Words, table: Words) -> float
         return _column_cost(phrase[:-1], name, core, table)  # the "country name" is the country
     if name == ("day",) and list(map(stem, phrase)) == ["day", "week"]:
         return 0
-    if phrase[0] in ("is", "has", "no", "per", "number", "count") or (phrase[0] in vocab.TALLY and len(phrase) == 1):
+    if phrase[0] in ("is", "has", "no", "per", "by", "number", "count") or (
+        phrase[0] in vocab.TALLY and len(phrase) == 1
+    ):
         return None
     for key, cost in ((stem, 0.0), (vocab.sense, SYNONYM)):
         said, own, needed, of_table = (set(map(key, each)) for each in (phrase, name, core, table))

@@ -183,6 +183,7 @@ def separate(reading: Reading, plan: Plan) -> Plan:
             tests.append(test)
     pinned = [t.operand for t in tests if isinstance(t, Test) and t.operator in ("in", "=") and not find(Lookup, t)]
     require(len(set(pinned)) == len(pinned), "one row cannot have two values in a column")
+    require(not any(Not(test) in tests for test in tests), "a condition and its opposite")
     searched = {table for each in find(Exists, tests) for table in each.stops}
     kept = {plan.subject, *tables_of(plan.columns, plan.groups, tests)}
     tables = tuple(table for table in plan.tables if table in kept or table not in searched)

@@ -15,6 +15,7 @@ from swarm.analyst.planning.plan import Condition, During, Either, Expression, G
 
 _TOGETHER = re.compile(r"\b(?:combined|together|altogether|in total)\b", re.IGNORECASE)
 _VERSUS = re.compile(r"\b(?:vs|versus|compared|against)\b", re.IGNORECASE)
+_OF_AMOUNTS = ("over", "above", "under", "below", "more than", "less than", "at least", "at most")
 _RECURRING = ("weekday", "hour")
 
 
@@ -118,6 +119,7 @@ def _pooled(reading: Reading, *tokens: Token) -> Token | None:
 
 def _open_ended(reading: Reading, compare: Token, period: Token) -> Token:
     fixed = period.value.fixed
+    require(compare.text.lower() not in _OF_AMOUNTS, "over 2000 is an amount")
     require(fixed, "a rolling period has no before or after")
     bounds = {
         ">": (fixed.end, date.max),

@@ -18,7 +18,7 @@ from swarm.analyst.reporting import cells
 from swarm.analyst.state import Finding, Role
 from swarm.durable.tools import Tools
 
-_LATER = ", and some are in the future"
+_LATER = ", apart from those in the future"
 MAX_MEANINGS = 3
 MAX_TIES_NAMED = 5
 _LATE_START = {"week": 0, "month": 2, "quarter": 6, "year": 14}  # days; a few without rows are no gap in the data
