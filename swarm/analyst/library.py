@@ -60,6 +60,10 @@ async def add(db: Database, user: User, source: str, markdown: str, only_table: 
     return len(rows)
 
 
+async def forget(db: Database, user: User, source: str) -> None:
+    await db.execute(_FORGET, [user.user_id, source])
+
+
 async def search(db: Database, user_id: UUID, questions: list[str]) -> list[Passage]:
     if not questions or not await db.fetch(_ANY, [user_id]):
         return []

@@ -92,11 +92,16 @@ def load(
 @commands.command()
 def unload(table: str, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
     """Delete a table and its rows."""
+    from swarm.analyst import library
     from swarm.loading import tables
+    from swarm.local import sample
 
     async def work(client: AsyncClient) -> None:
-        client.user.require(*_ROLES_THAT_LOAD)
-        await tables.unload(client.db, client.user, table)
+        db, user = client.db, client.user
+        user.require(*_ROLES_THAT_LOAD)
+        if await tables.comment_on(db, user, table) == sample.LABEL:  # or they would explain a real table of that name
+            await library.forget(db, user, sample.NOTES_SOURCE)
+        await tables.unload(db, user, table)
 
     if not yes:
         typer.confirm(printable(f"Delete the table {table!r} and its rows, for good?"), abort=True, err=True)

@@ -135,6 +135,7 @@ def test_deals(crm, question, rows):
         ("Top product by sales", [["Lamp", 95]]),
         ("Revenue 2025 vs 2026 by product", [["Lamp", 95, 0], ["Mug", 10, 11]]),
         ("How many orders over 100?", [[1]]),
+        ("How many orders have no discount?", [[0]]),
     ],
 )
 def test_sales_are_the_line_total_whatever_the_table_is_called(till, question, rows):
@@ -192,6 +193,11 @@ def test_what_would_mislead_is_not_answered(request, model, asker, question, pro
     model.reply = lambda request: "UNANSWERABLE"
     [finding] = request.getfixturevalue(asker).solve(question, model=model)
     assert problem in finding.problem
+
+
+def test_revenue_may_decline_where_a_status_is_declined(chain):
+    [finding] = chain.solve("Which hotel declined the most in revenue from 1 March 2026 to 3 March 2026?")
+    assert "growth" in finding.roles and "Declined" not in finding.sql
 
 
 def test_revenue_says_that_cancelled_orders_are_in_it(shop):

@@ -110,6 +110,11 @@ def test_a_plan_never_drops_part_of_a_question(shop, model, question):
             "SELECT avg(freight) FROM shop.orders WHERE extract(year FROM order_date) = 2024",
             "leaves out 'May 2024'",
         ),
+        (
+            "What is the typical freight in May 2024?",
+            "SELECT avg(freight) FROM shop.orders WHERE order_date BETWEEN '2024-04-01' AND '2024-04-30'",
+            "leaves out 'May 2024'",
+        ),
     ],
 )
 def test_a_query_that_runs_but_misses_the_question_gives_no_rows(shop, model, question, sql, objection):

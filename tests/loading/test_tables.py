@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from swarm.analyst import library
 from swarm.db.engines import Postgres
 from swarm.errors import BadInput
 from swarm.loading import tables
@@ -56,10 +57,14 @@ def test_unloading_asks_first_and_is_for_the_tables_readers(fleet, load, sql):
     assert sql("SELECT tablename FROM pg_tables WHERE tablename = 't'") == []
 
 
-def test_a_load_says_how_to_remove_the_demos_table(fleet, tmp_path):
+def test_a_load_says_how_to_remove_the_demos_table_and_its_notes_go_with_it(fleet, sql, tmp_path):
     (tmp_path / "mine.csv").write_text("a\nx\n")
     fleet.call(tables.load(fleet.db, fleet.runs.user, sample.TABLE, tmp_path / "mine.csv", comment=sample.LABEL))
     assert f"swarm unload {sample.TABLE}" in fleet.swarm("load", tmp_path / "mine.csv").stderr
+    for source in (sample.NOTES_SOURCE, "mine.md"):
+        fleet.call(library.add(fleet.db, fleet.runs.user, source, "A note.", sample.TABLE))
+    fleet.swarm("unload", sample.TABLE, "--yes")
+    assert sql("SELECT source FROM swarm_library") == [("mine.md",)]
 
 
 @pytest.mark.usefixtures("either_way", "small_blocks")

@@ -73,8 +73,17 @@ class Column:
         )
 
     @property
+    def is_a_duration(self) -> bool:
+        return self.is_measure and not vocab.DURATIONS.isdisjoint(self.words)
+
+    @property
+    def is_a_wait(self) -> bool:
+        """Less of it is better, and it is averaged."""
+        return self.is_a_duration and not vocab.WAITS.isdisjoint(self.words)
+
+    @property
     def is_additive(self) -> bool:
-        if self.is_a_quotient or self.words[:2] == ("lead", "time"):
+        if self.is_a_quotient or self.is_a_wait:
             return False
         is_takings = self.words[0] in ("sale", "total") and self.words[-1] == "price"
         return self.is_measure and (is_takings or not vocab.NOT_ADDITIVE.intersection(map(stem, self.words)))
@@ -82,8 +91,9 @@ class Column:
     @property
     def concept(self) -> str | None:
         *modifiers, last = self.words
-        for side in (word for word in modifiers if word in vocab.SIDE_AMOUNTS and last in ("amount", "value", "total")):
-            return vocab.concept(side)
+        sides = [word for word in modifiers if word in vocab.SIDE_AMOUNTS]
+        if sides and last in ("amount", "value", "total"):
+            return vocab.concept(sides[0])
         is_a_total = last in ("total", "subtotal") and vocab.OF_A_SALE.issuperset(modifiers)
         if self.is_measure and (is_a_total or (self.is_additive and last == "price")):
             return "revenue"

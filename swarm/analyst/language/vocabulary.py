@@ -96,11 +96,10 @@ _CONCEPTS = {stem(word): concept for concept, words in (MEASURES | _KINDS).items
 LINKING_VERBS = frozenset(map(stem, word_list("verbs.txt")))
 TRADING_VERBS = _words("sold sell sells selling bought buy buys buying purchased ordered traded")
 # Adding these up means nothing.
-_LEVELS = "price rate ratio score age temperature gpa open close high low latitude"
-_WAITS = "response resolution wait latency delay turnaround"
-QUOTIENTS = _words("percent percentage pct per ctr cpc cpm cpa cvr roas roi aov average")
-NOT_ADDITIVE = frozenset(map(stem, [*f"{_LEVELS} {_WAITS}".split(), *QUOTIENTS]))
-WAITS = frozenset(map(stem, _WAITS.split()))
+QUOTIENTS = _words("percent percentage pct per rate ratio ctr cpc cpm cpa cvr roas roi aov average")
+NOT_ADDITIVE = frozenset(map(stem, _words("price rate ratio score age temperature gpa open close high low latitude")))
+DURATIONS = _words("ms milliseconds secs seconds mins minutes hrs hours days time duration latency")
+WAITS = _words("response resolution wait waiting latency delay turnaround lead")
 RECURRING = _words("mrr arr")
 # Parts of a column's name that say how it is stored rather than what it holds.
 IDENTIFIER = _words("id no nr number code key")

@@ -180,8 +180,9 @@ def _grouped(reading: Reading, parts: Parts, growth: p.Growth | None, periods: l
         counts_its_rows=counts_its_rows,
     )
     plan = replace(plan, keeps_empty_groups=_keeps_empty_groups(reading, plan, order))
-    if order.is_ranking and order.direction == "lowest" and parts.conditions and not plan.keeps_empty_groups:
-        reading.notes += ["Any that have no matching row at all are not in the ranking."] * p.adds_up(key or amounts[0])
+    is_from_the_bottom = order.is_ranking and order.direction == "lowest" and p.adds_up(key or amounts[0])
+    if is_from_the_bottom and parts.conditions and not plan.keeps_empty_groups:
+        reading.notes.append("Any that have no matching row at all are not in the ranking.")
     return order.apply(plan)
 
 

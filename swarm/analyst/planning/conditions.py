@@ -24,7 +24,7 @@ def of_rows(reading: Reading) -> None:
         reading.rewrite("value (and|or)+ value", _same_column)
         reading.rewrite("(column|table) (compare|both)? value", _qualified)
         reading.rewrite("value (column|table)", lambda r, value, name: _qualified(r, name, value))
-    reading.rewrite("value column", _not_a_level)
+    reading.forbid("value column", "no bound says what is high or low", _is_a_level)
     reading.rewrite("value", lambda r, value: replace(value, kind="condition"))
     reading.rewrite("count column like", lambda r, count, thing, like: [count, thing, replace(thing, cost=-1), like])
     reading.rewrite("column like (text|unknown|number)", _like)
@@ -77,10 +77,10 @@ def _of_the_same_table(reading: Reading, first: Token, table: Token, *rest: Toke
     return [first, *rest] if is_repeated and not reading.says("ratio|share|percentage|proportion") else None
 
 
-def _not_a_level(reading: Reading, value: Token, column: Token) -> None:
+def _is_a_level(reading: Reading, value: Token, column: Token) -> bool:
     """A "low score" is not the score where the priority is 'Low'."""
-    is_a_level = value.text.lower() in ("low", "medium", "high", "small", "large") and not reading.gap(value, column)
-    require(not (is_a_level and is_quantity(column)), "no bound says what is high or low")
+    is_an_attribute = is_quantity(column) and not reading.gap(value, column)
+    return is_an_attribute and value.text.lower() in ("low", "medium", "high", "small", "large")
 
 
 def _signed(reading: Reading, *tokens: Token) -> Token | None:
@@ -196,12 +196,12 @@ def _numbered(reading: Reading, subject: Token, *rest: Token) -> Token | None:
     return merged("condition", Test(column, "in", tuple(numbers)), subject, *rest)
 
 
-def _empty(reading: Reading, negation: Token, token: Token) -> Token | None:
+def _empty(reading: Reading, negation: Token, token: Token) -> list[Token] | Token | None:
     """ "With no email", and "with no discount", which a zero is too."""
     column, owner = column_of(token), reading.before(negation)
     is_of_rows = owner.kind == "table" or getattr(owner.value, "function", None) == "count"
     if column and _is_a_charge(token) and negation.text.lower() in ("no", "without") and is_of_rows:
-        return merged("condition", Not(Test(column, ">", (Decimal(0),))), negation, token)
+        return [negation, merged("condition", Test(column, ">", (Decimal(0),)), token)]
     if not column or column.is_additive or negation.text.lower() not in ("no", "without", "missing"):
         return None
     if column.concept == "order" and reading.after(token).kind == "period":

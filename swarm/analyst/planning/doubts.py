@@ -66,8 +66,10 @@ def _counts_what_has_ended(plan: Plan, reading: Reading) -> Iterator[str]:
     """A subscription that was cancelled recurs no more, and a deal that was lost is no revenue."""
     void = void_rows(plan)
     is_recurring = any(vocab.RECURRING.intersection(column.words) for column in find(Column, plan.aggregates))
-    is_of_deals = reading.says("revenue|sales|closed?") and any(each.lower().endswith("lost'") for each in void)
-    if void and (is_recurring or is_of_deals or reading.says("current")):
+    is_of_deals = reading.says("revenue|sales|closed?") and any("closed lost" in each.lower() for each in void)
+    if void and (
+        is_recurring or is_of_deals or reading.says("current(?! (?:week|month|quarter|year|fiscal|financial))")
+    ):
         yield f"Should rows count where {listing(void, 'or')}? Name the status that you mean, or add 'by status'."
 
 

@@ -39,6 +39,10 @@ class Reading:
                 self.tokens[place : place + size] = made
                 place += len(made) >= size
 
+    def forbid(self, pattern: str, reason: str, when: Callable[..., object] = lambda *_: True) -> None:
+        """Rules the reading out if it has such tokens. `when` gets them as a rule would."""
+        self.rewrite(pattern, lambda reading, *tokens: require(not when(reading, *tokens), reason))
+
     def all(self, *kinds: str) -> list[Token]:
         return [token for token in self.tokens if token.kind in kinds]
 

@@ -29,6 +29,8 @@ _BEFORE_A_NOUN = re.compile(
 )
 _OF_ROWS = re.compile(r"\b(?:rows|records|entries|table)\b", re.IGNORECASE)
 _IN_A_LIST = re.compile(r",| and\b| or\b|/")
+_PASSIVE = re.compile(r"(?:^|\b(?:is|are|was|were|we|of|for|most|fewest|excluding|vs|how many) )$", re.IGNORECASE)
+_OF_A_STATUS = re.compile(r" (?:to\b|(?!across\b|less\b)\w{3,}s\b)", re.IGNORECASE)
 _BEFORE_A_VERB = re.compile(r"\b(?:did|do|does|we|they)\b", re.IGNORECASE)
 
 
@@ -48,7 +50,7 @@ def link(question: str, catalog: Catalog, values: Sequence[Value], now: periods.
             names_rows = _OF_ROWS.search(question) or question[:start].lower().endswith((" per ", " each "))
             slots.append(_pruned(readings[start, end], names_rows=bool(names_rows)))
             reached = end
-    return [_before_a_period(slot, slots[place + 1 :]) for place, slot in enumerate(slots)]
+    return [_before_a_period(_status_or_fall(question, slot), slots[place + 1 :]) for place, slot in enumerate(slots)]
 
 
 def unknown(question: str, slots: Sequence[Slot]) -> list[Token]:
@@ -71,8 +73,6 @@ def _pruned(slot: Slot, *, names_rows: bool) -> Slot:
     measured = [t.value.table for t in slot if t.kind == "column" and getattr(t.value, "is_measure", False)]
     if not names_rows and vocab.concept(slot[0].text) in vocab.MEASURES and not slot[0].text.endswith("s"):
         slot = [token for token in slot if token.kind != "table" or token.value not in measured]
-    if slot[0].text.lower() in vocab.FALL:  # where the data has a status 'Lost' or 'Declined', it is no fall
-        slot = [token for token in slot if token.kind == "value"] or slot
     if slot[0].text.lower() == "bookings":  # money to a software firm, and rows to a hotel
         slot = [token for token in slot if token.kind == "table"] or slot
     if any(token.kind == "column" and token.cost <= 0 and is_quantity(token) for token in slot):
@@ -84,6 +84,15 @@ def _pruned(slot: Slot, *, names_rows: bool) -> Slot:
         slot = [token for token in slot if token.kind != "table" or token.cost <= 0]
     cheapest = {(token.kind, token.value): token for token in sorted(slot, key=lambda token: -token.cost)}
     return sorted(cheapest.values(), key=lambda token: token.cost)
+
+
+def _status_or_fall(question: str, slot: Slot) -> Slot:
+    """Where the data has a status 'Declined', "declined payments" means it, and "revenue declined" does not."""
+    statuses, falls = ([token for token in slot if token.kind == kind] for kind in ("value", "growth"))
+    if not (statuses and falls):
+        return slot
+    is_passive = _PASSIVE.search(question[: slot[0].start])
+    return statuses if is_passive or _OF_A_STATUS.match(question, slot[0].end) else falls
 
 
 def _before_a_period(slot: Slot, later: Sequence[Slot]) -> Slot:

@@ -125,26 +125,31 @@ def _only_narrows(reading: Reading, noun: Token) -> bool:
         first = previous
     said, earlier = reading.question[: first.start], reading.tokens[: reading.tokens.index(first)]
     has_an_owner = _has_a_head(reading, earlier) or any(each.kind in ("scope", "figure") for each in earlier)
-    if first is not noun and has_an_owner and _AFTER_HAVING.search(said):
+    if first is not noun and has_an_owner and _AFTER_HAVING.search(said):  # "customers with open orders"
         return True
     preposition = _AFTER_A_PREPOSITION.search(said)
     following = next((each for each in reading.tokens if each.start >= noun.end and not _is_a_verb(each)), noun)
     is_described = first is not noun or following.kind in ("condition", "period", "periods", "not")
     if not earlier:
-        is_set_off = (
-            preposition or following.text == ":" or (is_quantity(following) and not reading.gap(noun, following))
-        )
-        return bool(is_described and is_set_off) and _sets_the_scene(reading, noun)
+        is_set_off = following.text == ":" or (is_quantity(following) and not reading.gap(noun, following))
+        return bool(is_described and (preposition or is_set_off)) and _sets_the_scene(reading, noun)
     if not preposition or (previous.kind == "to" and reading.all("ratio", "share")):
         return False
+    return _is_a_figures_source(reading, noun, earlier, is_described=is_described, is_all=bool(preposition["all"]))
+
+
+def _is_a_figures_source(
+    reading: Reading, noun: Token, earlier: list[Token], *, is_described: bool, is_all: bool
+) -> bool:
+    """As in "revenue from paid orders", unlike "the prices of products" or "the best among products"."""
     figures = [each for each in earlier if _has_an_amount(each) or each.kind in ("growth", "amount")]
     is_ranking = bool(reading.all(*_RANKING))
     if _has_a_head(reading, earlier) and (figures or is_ranking):
-        return is_described or bool(preposition["all"])
+        return is_described or is_all
     if not figures or is_ranking or reading.says("list"):
         return False
     if _is_grouped(reading):
-        return is_described or bool(preposition["all"])
+        return is_described or is_all
     is_one_figure = figures[0].kind != "column" or implied.is_additive(figures[0].value)
     is_alone = not any(map(_is_a_noun, earlier))
     return is_one_figure and is_alone and (reading.says("across|total") or bool(thing_of(noun) and is_described))

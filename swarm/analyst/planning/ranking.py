@@ -72,7 +72,7 @@ def read(reading: Reading) -> Order:
     if reading.all("top", "most"):
         reading.rewrite("top? number", partial(_limit, order))
         reading.rewrite("most distinct? (column|figure|table)", partial(_superlative, order))
-        reading.rewrite("most (not|condition)+ (column|table)", _uncounted)
+        reading.forbid("most (not|condition)+ (column|table)", "the most of only some of them", _asks_for_a_count)
         _direct(reading, order)
     if order.is_ranking or reading.all("rank"):
         reading.rewrite("by (column|figure|table)", partial(_ranked_by, order))
@@ -204,10 +204,9 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
     return [most, key if is_quantity(key) else replace(key, kind="ranked")]
 
 
-def _uncounted(reading: Reading, most: Token, *rest: Token) -> None:
+def _asks_for_a_count(reading: Reading, most: Token, *rest: Token) -> bool:
     """ "The most non-urgent orders" must not be ranked by some other figure."""
-    is_a_count = most.text.lower() in ("most", "fewest", "least") and not reading.gap(most, rest[0])
-    require(not is_a_count, "the most of only some of them")
+    return most.text.lower() in ("most", "fewest", "least") and not reading.gap(most, rest[0])
 
 
 def _direct(reading: Reading, order: Order) -> None:

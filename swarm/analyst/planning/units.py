@@ -4,7 +4,6 @@ from dataclasses import replace
 from decimal import Decimal
 
 from swarm.analyst.data.catalog import Column
-from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.language.words import stem
 from swarm.analyst.planning.grammar import Reading, is_quantity, require
@@ -34,8 +33,8 @@ def converted(column: Column, unit: str) -> Expression | None:
 def apply(reading: Reading) -> None:
     """In "the length in minutes", the unit is no second figure."""
     reading.rewrite("column not? compare number column", _of_a_bound)
-    reading.rewrite("column period", _not_a_period)
-    reading.rewrite("compare number grain", lambda *_: require(False, "a bound in days or months"))
+    reading.forbid("column period", "a bound in days or months", _is_a_bound)
+    reading.forbid("compare number grain", "a bound in days or months")
     for unit in reading.all("column"):
         if is_unit(unit.text.lower()) and reading.question[: unit.start].endswith(" in "):
             earlier = [token for token in reading.all("column") if token.start < unit.start and is_quantity(token)]
@@ -58,25 +57,22 @@ def _of_a_bound(reading: Reading, measure: Token, *rest: Token) -> list[Token] |
     return [replace(measure, value=unit.value), *comparison]
 
 
-def _not_a_period(reading: Reading, measure: Token, period: Token) -> None:
+def _is_a_bound(reading: Reading, measure: Token, period: Token) -> bool:
     """ "A lead time over 30 days" is not that of the last 30 days."""
-    is_a_bound = period.text.lower().startswith("over") and reading.gap(measure, period) in ("", "of", "is")
-    require(not (is_a_bound and _is_a_time(measure)), "a bound in days or months")
+    is_attached = reading.gap(measure, period) in ("", "of", "is")
+    return is_attached and period.text.lower().startswith("over") and _is_a_time(measure)
 
 
 def _is_a_time(measure: Token) -> bool:
-    said = {stem(word) for column in find(Column, measure.value) if column.is_measure for word in column.words}
-    return any(is_unit(word) or word in ("day", "time", "durat") for word in said)
+    return any(column.is_a_duration for column in find(Column, measure.value))
 
 
 def turn_around(reading: Reading) -> None:
     """The fastest wait is the lowest, and so is the best."""
     for most in reading.all("most") if not reading.all("growth") else []:
         measured = next((t for t in reading.tokens if t.start > most.start and is_quantity(t)), Token("stop"))
-        said = {stem(word) for column in find(Column, measured.value) for word in column.words}
+        is_a_wait = any(column.is_a_wait for column in find(Column, measured.value))
         is_speed = most.text.lower() in ("fastest", "quickest", "slowest")
-        if (said & vocab.WAITS and (is_speed or most.value in ("best", "worst"))) or (
-            is_speed and _is_a_time(measured)
-        ):
+        if (is_speed and _is_a_time(measured)) or (is_a_wait and most.value in ("best", "worst")):
             end = "lowest" if most.value in ("highest", "best") else "highest"
             reading.tokens[reading.tokens.index(most)] = replace(most, value=end)

@@ -10,7 +10,7 @@ from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from swarm.analyst.data.catalog import Catalog, Column, Link, Table
-from swarm.analyst.language.periods import DAY, Period, length
+from swarm.analyst.language.periods import Period, length
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import joins
 from swarm.analyst.planning.plan import Inexpressible, find
@@ -167,15 +167,13 @@ def _left_out(tree: exp.Expr, understood: Understood, used: set[Column | Table])
 
 
 def _names(literals: str, period: Period) -> bool:
-    """Its year and, for less than a year, its month or quarter: in a date, or as a number of its own."""
+    """Its first day, or its year and, for less than a year, the number of its month or quarter."""
     start, said = period.start, re.findall(r"[\w-]+", literals)
     if (start.month, start.day, period.end.month, period.end.day) == (1, 1, 1, 1):
         return any(str(day.year) in literals for day in (start, period.end))
     parts = {str(start.month), f"{start:%m}", f"{start:%B}".lower()} if period.is_whole_months else set()
     parts |= {str(start.month // 3 + 1)} if period.end == start + length(1, "quarter") else set()
-    return any(f"{day:%Y-%m}" in literals for day in (start, start - DAY)) or (
-        str(start.year) in said and not parts.isdisjoint(said)
-    )
+    return f"{start:%Y-%m}" in said or str(start) in said or (str(start.year) in said and not parts.isdisjoint(said))
 
 
 def _made_up(tree: exp.Expr, understood: Understood) -> Iterator[str]:
