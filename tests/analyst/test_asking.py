@@ -127,6 +127,7 @@ def test_killing_the_worker_in_mid_question_still_gives_the_report(fleet, model)
     assert fleet.json("runs")[0]["attempts"] == 2
 
 
+@pytest.mark.slow
 def test_diagnostics_waits_for_a_cluster_in_trouble_and_goes_on_with_a_node_down(
     fleet, model, url, sql, proxy, postgres_only
 ):

@@ -80,6 +80,7 @@ def test_the_fiscal_year_resolves_to_stated_dates(shop):
     assert shop.rows("Revenue in FY2025") == [[30]]
 
 
+@pytest.mark.slow
 def test_lessons_are_saved_used_listed_and_removed(company, shop, model):
     shop.swarm("teach", "prefer", "currency", "eur")
     shop.swarm("teach", "example", "What is the typical freight?", "SELECT avg(freight) AS typical FROM shop.orders;")

@@ -115,6 +115,7 @@ def test_after_the_result(office, crash):
     assert (office.finish(run_id)[0].status, office.count("ran")) == ("error", 1)
 
 
+@pytest.mark.slow
 def test_a_run_that_keeps_killing_its_worker_is_parked_and_its_neighbours_are_not(office):
     worker = office.worker(**LEASE)
     neighbours = [office.play([["witness", "waiting"], ["gate", "after"]]) for _ in range(3)]

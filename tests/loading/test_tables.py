@@ -2,6 +2,7 @@ import contextlib
 import gzip
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from unittest import mock
 
 import psycopg
 import pyarrow as pa
@@ -57,7 +58,8 @@ def test_unloading_asks_first_and_is_for_the_tables_readers(fleet, load, sql):
     assert sql("SELECT tablename FROM pg_tables WHERE tablename = 't'") == []
 
 
-def test_a_load_says_how_to_remove_the_demos_table_and_its_notes_go_with_it(fleet, sql, tmp_path):
+def test_a_load_says_how_to_remove_the_demos_table_and_its_notes_go_with_it(fleet, sql, tmp_path, monkeypatch):
+    monkeypatch.setattr(library, "embed", mock.AsyncMock(return_value=[str([1.0] * 384)]))  # PyTorch is slow to load
     (tmp_path / "mine.csv").write_text("a\nx\n")
     fleet.call(tables.load(fleet.db, fleet.runs.user, sample.TABLE, tmp_path / "mine.csv", comment=sample.LABEL))
     assert f"swarm unload {sample.TABLE}" in fleet.swarm("load", tmp_path / "mine.csv").stderr

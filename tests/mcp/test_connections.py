@@ -36,6 +36,7 @@ def crowd(fleet, sql):
     sql(f"DROP ROLE {', '.join(tokens)}")
 
 
+@pytest.mark.slow
 async def test_500_users_share_a_few_connections_each_under_their_own_login(postgres_only, fleet, url, crowd):
     fleet.mcp(SWARM_USER_CONNECTIONS=str(CAP))
     counts, is_over = [], threading.Event()

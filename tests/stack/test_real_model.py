@@ -1,5 +1,6 @@
-"""The whole stack with the small real model. `make test` runs the demo; the rest is slow."""
+"""The whole stack with a real model. `make test` runs the demo with a tiny one; the stand-by's cases are slow."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -16,15 +17,32 @@ from tests.support.fleet import SWARM
 pytestmark = pytest.mark.timeout(900)
 
 
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    with Home(tmp_path_factory.mktemp("demo")) as home:
-        home.env["SWARM_MODEL"] = STAND_BY
+TINY = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@contextlib.contextmanager
+def after_the_demo(folder, model):
+    with Home(folder) as home:
+        home.env["SWARM_MODEL"] = model
         home.output = home.swarm("demo").stdout
         yield home
 
 
-def test_the_demo_prints_a_verified_report(demo):
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with after_the_demo(tmp_path_factory.mktemp("demo"), STAND_BY) as home:
+        yield home
+
+
+@pytest.fixture
+def tiny_demo(tmp_path):
+    with after_the_demo(tmp_path, TINY) as home:
+        yield home
+
+
+@pytest.mark.parametrize("fixture", ["tiny_demo", pytest.param("demo", marks=pytest.mark.slow)])
+def test_the_demo_prints_a_verified_report(request, fixture):
+    demo = request.getfixturevalue(fixture)
     assert "**Verified.**" in demo.output
     assert "mostly our own work" in demo.output
     assert "Made-up" in demo.output and sample.NOTES_SOURCE in demo.output
