@@ -114,6 +114,7 @@ def test_a_model_that_misses_its_deadline_ends_the_run_unless_the_figures_are_re
     assert done.stderr.splitlines()[-1] == "Error: The model scripted did not answer within 3 s."
 
 
+@pytest.mark.slow
 def test_killing_the_worker_in_mid_question_still_gives_the_report(fleet, model):
     load(fleet, "deals", deals())
     fleet.mcp()
@@ -165,6 +166,7 @@ def test_diagnostics_waits_for_a_cluster_in_trouble_and_goes_on_with_a_node_down
         connection.close()
 
 
+@pytest.mark.slow
 def test_bad_questions_and_a_missing_model_get_one_clear_line(fleet):
     assert "A question is" in refusal("ask", "  ", env=fleet.env)
     assert "A question is" in refusal("ask", "why " * 1000, env=fleet.env)

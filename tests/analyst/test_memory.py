@@ -79,6 +79,7 @@ def test_a_report_is_not_offered_once_the_rows_or_the_terms_change(company, mode
     assert offered(user, question) is None
 
 
+@pytest.mark.slow
 def test_a_shared_report_goes_to_colleagues_for_as_long_as_their_grants_cover_it(company, model):
     owner, question = with_deals(company, "owner"), "What are the total bookings by territory?"
     colleague, stranger = Asker(company, *company.add_user("peer")), Asker(company, *company.add_user("far", "other"))

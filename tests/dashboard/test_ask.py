@@ -92,6 +92,7 @@ def test_a_question_outlives_a_reload_and_a_killed_server_and_ends_in_a_report(p
     assert download(page, "CSV").decode("utf-8-sig").splitlines()[1].startswith("Birch,6000,12000,100")
 
 
+@pytest.mark.slow
 def test_reusing_refreshing_following_up_forgetting_and_deleting(page, centre):
     question = "What is the total quantity in France?"
     centre.answered(question)

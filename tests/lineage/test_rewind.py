@@ -196,6 +196,7 @@ def test_bad_rewinds_are_refused_and_start_nothing(lab, client):
     assert len(lab.rows("SELECT 1 FROM swarm_runs WHERE thread_id = 'refusals'")) == 2
 
 
+@pytest.mark.slow
 def test_a_fork_whose_worker_dies_keeps_its_correction_and_repeats_nothing(bare_lab):
     lab = bare_lab
     doomed = lab.worker(SWARM_LEASE_SECONDS="2")

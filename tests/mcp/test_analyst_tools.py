@@ -19,6 +19,7 @@ ANSWER = {
 }
 
 
+@pytest.mark.slow
 async def test_the_analyst_answers_through_the_real_server(fleet, sql):
     sql("CREATE TABLE sales (region TEXT, revenue NUMERIC); INSERT INTO sales VALUES ('North', 0.1), ('South', 0.2)")
     sql(f"GRANT SELECT ON sales TO {fleet.runs.user.login}")

@@ -38,6 +38,7 @@ def test_each_tenant_has_its_own_threads_and_runs(fleet, sql):
         fleet.call(other.get(ours))
 
 
+@pytest.mark.slow
 def test_two_thousand_runs_are_in_flight_at_once(fleet):
     fleet.worker()
     run_ids = [fleet.start("crowd", {"size": 2000}) for _ in range(2000)]

@@ -70,6 +70,7 @@ def test_a_node_that_blocks_the_event_loop_keeps_its_lease(fleet):
     assert events(fleet) == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_a_20_second_database_stall_causes_no_takeover(fleet, proxy):
     env = {"SWARM_DATABASE_URL": fleet.service_url(proxy.url), "SWARM_LEASE_SECONDS": "10"}
     workers = [fleet.worker(**env), fleet.worker(**env)]

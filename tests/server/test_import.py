@@ -33,6 +33,7 @@ def imported(site, stock, graph, *more):
     return json.loads(done.stdout)
 
 
+@pytest.mark.slow
 def test_a_thread_paused_in_a_subgraph_resumes_here(site, sdk, stock, graphs):
     for name in ("by sdk", "by command"):
         graphs["nested"].compile(stock).invoke({"hold": "ask"}, config_of(name))

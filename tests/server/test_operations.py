@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.fleet import refusal
@@ -18,6 +19,7 @@ def total(http, name, **labels):
     return sum(each.value for each in samples(http) if each.name == name and labels.items() <= each.labels.items())
 
 
+@pytest.mark.slow
 def test_an_outage_limits_metrics_and_logs(bare_site):
     site = bare_site
     with Proxy(site.admin_url) as proxy:

@@ -97,6 +97,7 @@ def test_a_subgraphs_state(sdk, thread):
     assert sdk.runs.wait(thread, "nested", command={"resume": "yes"})["anything"] == "yes"
 
 
+@pytest.mark.slow
 def test_the_latest_turn_is_the_last_one_though_its_workers_clock_is_behind(bare_site):
     site = bare_site
     site.server()

@@ -100,6 +100,7 @@ def test_the_server_users_and_reloading(home, tmp_path):
         assert [each["description"] for each in sdk.assistants.search(graph_id="agent")] == ["Hi"]
 
 
+@pytest.mark.slow
 def test_the_users_own_database_and_ollama_are_used_as_they_are(home, url, sql):
     sql("CREATE TABLE stock AS SELECT 'nails' AS item, 5 AS quantity")
     with ScriptedModel() as model:
@@ -111,6 +112,7 @@ def test_the_users_own_database_and_ollama_are_used_as_they_are(home, url, sql):
     assert "No Ollama answers" in refusal("up", env=home.env | {"OLLAMA_HOST": f"127.0.0.1:{free_port()}"})
 
 
+@pytest.mark.slow
 def test_mistakes_get_one_clear_line(home, tmp_path):
     assert "swarm up" in refusal("status", env=home.env)
     assert "install-cockroachdb" in refusal("up", "--engine", "cockroach", env=home.env | {"PATH": str(tmp_path)})
