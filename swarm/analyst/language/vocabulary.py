@@ -95,7 +95,7 @@ _CONCEPTS = {stem(word): concept for concept, words in (MEASURES | _KINDS).items
 # Verbs that only say that two things belong together. "Cancelled" and "returned" say more, and are not here.
 LINKING_VERBS = frozenset(map(stem, word_list("verbs.txt")))
 TRADING_VERBS = _words("sold sell sells selling bought buy buys buying purchased ordered traded")
-# Adding these up means nothing.
+# Adding up either of these means nothing.
 QUOTIENTS = _words("percent percentage pct per rate ratio ctr cpc cpm cpa cvr roas roi aov average")
 NOT_ADDITIVE = frozenset(map(stem, _words("price rate ratio score age temperature gpa open close high low latitude")))
 DURATIONS = _words("ms milliseconds secs seconds mins minutes hrs hours days time duration latency")

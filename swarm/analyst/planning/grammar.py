@@ -93,6 +93,11 @@ def is_plural(token: Token) -> bool:
     return bool(re.search(r"(?<![su'])s$|people|children", token.text, re.IGNORECASE))
 
 
+def is_of_a_number(superlative: Token) -> bool:
+    """ "The most orders" are counted, and "the biggest orders" are not."""
+    return superlative.text.lower() in ("most", "fewest", "least")
+
+
 def column_of(token: Token) -> Column | None:
     return token.value if token.kind == "column" and isinstance(token.value, Column) else None
 

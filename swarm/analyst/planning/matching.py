@@ -15,9 +15,10 @@ SYNONYM, LAST_PART, OTHER_PART = 0.7, 0.9, 1.3
 
 
 def readings(text: str, said: Words, table: Table) -> Iterator[tuple[str, Table | Expression, float]]:
-    stored = vocab.RECURRING.intersection(word for column in table.columns for word in column.words)
-    if stored and vocab.RECURRING.intersection(said) - stored:
-        return  # ARR is not MRR
+    if asked := vocab.RECURRING.intersection(said):
+        stored = vocab.RECURRING.intersection(word for column in table.columns for word in column.words)
+        if stored and asked - stored:
+            return  # ARR is not MRR
     is_inverted = " of " in text.lower()  # "type of food" is `food_type`, but "names of cities" two phrases
     if text == table.name:
         yield "table", table, -0.1

@@ -6,7 +6,7 @@ import re
 from swarm.analyst.data.catalog import Column
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied, relations
-from swarm.analyst.planning.grammar import Reading, is_dated_verb, is_quantity, merged, require
+from swarm.analyst.planning.grammar import Reading, is_dated_verb, is_quantity, merged
 from swarm.analyst.planning.plan import Aggregate, Condition, Lookup, Not, Test, find, tables_of
 
 _DENIES_A_VERB = re.compile(r"(?:\b(?:do|does|did|has|have|had|but) not|\bnever|\bno|[osdte]n't)$", re.I)
@@ -16,9 +16,7 @@ _RELATIVE = {"who", "that", "with", "containing", "including"}
 
 def make_conditions(reading: Reading) -> None:
     reading.rewrite("not (traded|column|scope)* condition+ (scope condition*)?", _never)
-    for negation in reading.all("not"):
-        is_of_a_scope = reading.after(negation, "condition").kind == "scope"
-        require(not (is_of_a_scope and _denies_a_verb(reading, negation)), "it is not clear what has none")
+    reading.forbid("not condition* scope", "it is not clear what has none", lambda r, no, *_: _denies_a_verb(r, no))
     reading.rewrite("scope traded? condition+", _of_a_scope)
     reading.take("scope")
     reading.rewrite("table traded? condition+", _narrowing)

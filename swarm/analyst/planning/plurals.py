@@ -8,7 +8,16 @@ from swarm.analyst.language import vocabulary as vocab
 from swarm.analyst.language.tokens import Token
 from swarm.analyst.planning import implied
 from swarm.analyst.planning.comparisons import restricted
-from swarm.analyst.planning.grammar import Reading, column_of, is_dated_verb, is_plural, is_quantity, merged, require
+from swarm.analyst.planning.grammar import (
+    Reading,
+    column_of,
+    is_dated_verb,
+    is_of_a_number,
+    is_plural,
+    is_quantity,
+    merged,
+    require,
+)
 from swarm.analyst.planning.matching import revenue_of
 from swarm.analyst.planning.membership import thing_of
 
@@ -108,7 +117,7 @@ def _count_of_some(reading: Reading, lead: Token, *rest: Token) -> list[Token] |
     is_sold = reading.all("traded") and implied.is_merchandise(noun)
     if is_sold or not (is_one_phrase and _is_a_noun(noun) and is_plural(noun)):
         return None
-    if lead.kind == "most" and lead.text.lower() not in ("most", "fewest", "least"):
+    if lead.kind == "most" and not is_of_a_number(lead):
         return None
     ranked = reading.before(lead)
     if lead.kind == "by" and not (reading.all("top") and _is_a_noun(ranked) and not reading.gap(ranked, lead)):

@@ -13,6 +13,7 @@ from swarm.analyst.planning.grammar import (
     Reading,
     column_of,
     is_date,
+    is_of_a_number,
     is_plural,
     is_quantity,
     merged,
@@ -175,7 +176,7 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
     key = rest[-1]
     following = reading.after(key)
     if not (is_quantity(key) or is_date(key)):
-        if most.text.lower() not in ("most", "fewest", "least") or reading.gap(most, key) not in (
+        if not is_of_a_number(most) or reading.gap(most, key) not in (
             "",
             "distinct",
             "different",
@@ -206,7 +207,7 @@ def _superlative(order: Order, reading: Reading, most: Token, *rest: Token) -> l
 
 def _asks_for_a_count(reading: Reading, most: Token, *rest: Token) -> bool:
     """ "The most non-urgent orders" must not be ranked by some other figure."""
-    return most.text.lower() in ("most", "fewest", "least") and not reading.gap(most, rest[0])
+    return is_of_a_number(most) and not reading.gap(most, rest[0])
 
 
 def _direct(reading: Reading, order: Order) -> None:
